@@ -1,0 +1,63 @@
+package sandbox
+
+import (
+	"context"
+	"slices"
+)
+
+// Node is all the ports of one execution service. Pass on only the port that a
+// consumer needs.
+type Node interface {
+	Environment
+	Workspaces
+	Images
+
+	// Describe says what the node can enforce.
+	Describe(ctx context.Context) (Description, error)
+}
+
+// Description says what a node can enforce.
+type Description struct {
+	Mechanism Mechanism `json:"mechanism"`
+	// Facts say how it does so, for people to read.
+	Facts []Fact `json:"facts"`
+	// Gaps lists the limits that the host can't enforce. Production refuses any.
+	Gaps []Gap `json:"gaps"`
+}
+
+// Fact is one line about a node, such as its cgroup version.
+type Fact struct {
+	Subject string `json:"subject"`
+	Detail  string `json:"detail"`
+}
+
+// Gap is a limit without a hard boundary behind it.
+type Gap struct {
+	Limit string `json:"limit"`
+	// Effect says what happens instead.
+	Effect string `json:"effect"`
+	Fix    string `json:"fix"`
+}
+
+// Mechanism is a way to isolate a sandbox.
+type Mechanism string
+
+// The mechanisms.
+const (
+	GVisor     Mechanism = "gvisor"
+	MicroVM    Mechanism = "microvm"
+	Kubernetes Mechanism = "kubernetes"
+	Docker     Mechanism = "docker"
+	Fake       Mechanism = "fake"
+)
+
+// Mechanisms returns every mechanism that a setting can name.
+func Mechanisms() []Mechanism {
+	return []Mechanism{GVisor, MicroVM, Kubernetes, Docker, Fake}
+}
+
+// IsolatesKernel reports whether a sandbox gets a kernel of its own. The list
+// names those that do, so that a new mechanism is refused until it is added.
+func (m Mechanism) IsolatesKernel() bool {
+	return slices.Contains([]Mechanism{GVisor, MicroVM, Kubernetes}, m)
+}
