@@ -1,0 +1,140 @@
+//go:build linux
+
+package image
+
+import (
+	"archive/tar"
+	"io"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// Root's home is the workspace too, because without root on the host, commands
+// run as a uid 0 that has no capabilities.
+const (
+	ownUsers  = "root:x:0:0:root:/workspace:/bin/sh\nsandbox:x:1000:1000:sandbox:/workspace:/bin/sh\n"
+	ownGroups = "root:x:0:\nsandbox:x:1000:\n"
+)
+
+// A fixture is a file that Glovebox adds to an image.
+type fixture struct {
+	kind byte // a tar type flag
+	name string
+	mode uint32
+	text string // a file's content or a link's target
+}
+
+func dirFixture(name string) fixture { return fixture{tar.TypeDir, name, 0o755, ""} }
+
+func fileFixture(name, content string) fixture { return fixture{tar.TypeReg, name, 0o644, content} }
+
+func linkFixture(name, target string) fixture { return fixture{tar.TypeSymlink, name, 0o777, target} }
+
+// mountPoints are where every driver mounts something.
+var mountPoints = []fixture{
+	{tar.TypeDir, "workspace", 0o755, ""},
+	{tar.TypeDir, "tmp", 0o1777, ""},
+	{tar.TypeDir, "dev", 0o755, ""},
+	{tar.TypeDir, "proc", 0o755, ""},
+	{tar.TypeDir, "sys", 0o755, ""},
+}
+
+// etcFixtures returns what goes in /etc, given the image's own account files.
+func etcFixtures(users, groups string) []fixture {
+	return []fixture{
+		fileFixture("etc/passwd", mergeAccounts(ownUsers, users)),
+		fileFixture("etc/group", mergeAccounts(ownGroups, groups)),
+		fileFixture("etc/hosts", "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.0.1\tsandbox\n"),
+		fileFixture("etc/hostname", "sandbox\n"),
+		fileFixture("etc/resolv.conf", ""),
+	}
+}
+
+// prepare gives a root what every sandbox relies on, whatever the image had there.
+func prepare(t *tree) error {
+	users, err := readAccounts(t, "etc/passwd")
+	if err != nil {
+		return err
+	}
+	groups, err := readAccounts(t, "etc/group")
+	if err != nil {
+		return err
+	}
+	for _, point := range mountPoints {
+		if err := t.root.RemoveAll(point.name); err != nil {
+			return err
+		}
+	}
+	// An /etc that links to a directory is kept. One that leads through a mount
+	// point now leads nowhere, and is replaced.
+	etc := "etc"
+	if dir, err := t.openDir(etc, nil); err == nil {
+		etc = dir.Name()
+		_ = dir.Close()
+	} else if !leadsNowhere(err) {
+		return err
+	}
+	return t.putFixtures(slices.Concat([]fixture{dirFixture("."), dirFixture(etc)}, etcFixtures(users, groups), mountPoints))
+}
+
+func (t *tree) putFixtures(fixtures []fixture) error {
+	for _, f := range fixtures {
+		parent, err := t.openDir(path.Dir(f.name), t.makeDir)
+		if err != nil {
+			return err
+		}
+		err = t.put(parent, entry{kind: f.kind, name: f.name, mode: f.mode, target: f.text, content: strings.NewReader(f.text)})
+		_ = parent.Close()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readAccounts returns the image's passwd or group file, or "" if it has none.
+func readAccounts(t *tree, name string) (string, error) {
+	realPath, err := t.resolve(name, nil)
+	if leadsNowhere(err) {
+		return "", nil
+	}
+	if err != nil {
+		return "", err
+	}
+	file, err := t.open(realPath, unix.O_RDONLY)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxAccountFileBytes+1))
+	if isOneOf(err, unix.EISDIR) {
+		return "", nil
+	}
+	if len(data) > maxAccountFileBytes {
+		return "", sandbox.ErrRejected.Errorf("the image's /%s is over %s; rebuild the image", name, sandbox.Bytes(maxAccountFileBytes))
+	}
+	return string(data), err
+}
+
+// mergeAccounts returns our lines of a passwd or group file, and then the
+// image's, apart from those that claim one of our names or ids.
+func mergeAccounts(ours, theirs string) string {
+	var merged strings.Builder
+	merged.WriteString(ours)
+	for line := range strings.SplitSeq(theirs, "\n") {
+		fields := strings.Split(strings.TrimSpace(line), ":")
+		if len(fields) < 3 || fields[0] == "root" || fields[0] == "sandbox" {
+			continue
+		}
+		if id, err := strconv.ParseUint(fields[2], 10, 32); err == nil && id != 0 && id != 1000 {
+			merged.WriteString(line + "\n")
+		}
+	}
+	return merged.String()
+}
