@@ -1,0 +1,16 @@
+// Command glovebox-guest is PID 1 in a sandbox. A node starts it; people don't.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/glovebox-sh/glovebox/internal/guest"
+)
+
+func main() {
+	if err := guest.Main(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "glovebox-guest:", err)
+		os.Exit(1)
+	}
+}

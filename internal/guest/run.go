@@ -1,0 +1,123 @@
+package guest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
+)
+
+// meterInterval is short enough that a program touching memory at full speed
+// is killed here before the host's limit, at twice ours, kills the sandbox.
+const meterInterval = 10 * time.Millisecond
+
+// The exit codes that a shell gives, and so that callers expect.
+const (
+	exitCannotExecute = 126
+	exitNotFound      = 127
+	exitSignalled     = 128
+)
+
+// runner runs commands as one user.
+type runner struct {
+	user    int
+	spawner *spawner
+	serial  atomic.Int64
+}
+
+func newRunner(user int) *runner {
+	return &runner{user: user, spawner: newSpawner()}
+}
+
+func (r *runner) run(ctx context.Context, request guestwire.Request, stdin <-chan io.ReadCloser, out *guestwire.Stream) (guestwire.Result, error) {
+	if err := r.spawner.confine(request.Bundle.Syscalls); err != nil {
+		return guestwire.Result{}, err
+	}
+	pipes, err := openStdio(r.user, stdin, out)
+	if err != nil {
+		return guestwire.Result{}, err
+	}
+	defer pipes.finish()
+	group, err := newCgroup(fmt.Sprintf("command-%d", r.serial.Add(1)), request.Bundle)
+	if err != nil {
+		return guestwire.Result{}, err
+	}
+
+	var result guestwire.Result
+	exited, startErr := r.start(request, pipes, group)
+	if startErr != nil {
+		var message string
+		result.ExitCode, message = describeStartFailure(request.Argv[0], startErr)
+		pipes.report(message)
+	}
+	pipes.closeCommandEnds()
+	if startErr == nil {
+		result, err = supervise(ctx, exited, group)
+	}
+	// Before the deferred drain, so that no process is left to write more.
+	return result, errors.Join(err, group.remove())
+}
+
+func (r *runner) start(request guestwire.Request, pipes *stdio, group *cgroup) (<-chan syscall.WaitStatus, error) {
+	program, err := findProgram(request.Argv[0], request.Environment)
+	if err != nil {
+		return nil, err
+	}
+	return r.spawner.spawn(program, request.Argv, &syscall.ProcAttr{
+		Dir:   request.Directory,
+		Env:   request.Environment,
+		Files: pipes.commandFDs(),
+		Sys: &syscall.SysProcAttr{
+			Setsid:      true,
+			Credential:  &syscall.Credential{Uid: uint32(r.user), Gid: uint32(r.user)},
+			UseCgroupFD: true,
+			CgroupFD:    group.fd,
+		},
+	})
+}
+
+func describeStartFailure(program string, err error) (uint8, string) {
+	switch {
+	case errors.Is(err, errNotOnPath):
+		return exitNotFound, fmt.Sprintf("glovebox: %q: command not found in the image\n", program)
+	case errors.Is(err, syscall.ENOENT):
+		return exitNotFound, fmt.Sprintf("glovebox: %q: no such file, or its interpreter is missing\n", program)
+	default:
+		return exitCannotExecute, fmt.Sprintf("glovebox: %q: cannot execute: %v\n", program, err)
+	}
+}
+
+// supervise returns when the command must end: its first process has exited,
+// the node asked for a kill, or it breached a limit.
+func supervise(ctx context.Context, exited <-chan syscall.WaitStatus, group *cgroup) (guestwire.Result, error) {
+	meter := time.NewTicker(meterInterval)
+	defer meter.Stop()
+	killed := guestwire.Result{ExitCode: exitSignalled + uint8(syscall.SIGKILL)}
+	for {
+		select {
+		case <-ctx.Done():
+			return killed, nil
+		case <-meter.C:
+			var err error
+			if killed.Breach, err = group.breach(); err != nil || killed.Breach != "" {
+				return killed, err
+			}
+		case status := <-exited:
+			result := guestwire.Result{ExitCode: uint8(status.ExitStatus())}
+			if status.Signaled() {
+				result.ExitCode = exitSignalled + uint8(status.Signal())
+			}
+			// A refused fork often ends a program before the next reading.
+			refused, err := group.forkRefused()
+			if refused {
+				result.Breach = guestwire.BreachPIDs
+			}
+			return result, err
+		}
+	}
+}

@@ -1,0 +1,97 @@
+// Package guestwire is the protocol between a node and the guest in a sandbox.
+//
+// One byte stream carries a yamux session, in which only the node opens
+// streams. The first frame of a stream says what the stream is for:
+//
+//	node: Hello        guest: Hello
+//	node: Request      guest: Accepted, then Stdout and Stderr, then Result
+//	      [Kill]
+//	node: Stdin, then the raw input until the end of the stream
+//
+// In place of any answer the guest may send Refusal. A frame is a type byte, a
+// 32-bit big-endian length and a payload, which is raw for Stdout and Stderr
+// and CBOR otherwise.
+package guestwire
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"time"
+)
+
+// Major is the protocol's version. It changes when an older peer would
+// misunderstand a newer one.
+const Major = 1
+
+// AcceptWindow is how long a request stays valid after it leaves the node's queue.
+const AcceptWindow = 30 * time.Second
+
+// Hello opens a session. Each side states its version.
+type Hello struct {
+	Major int `cbor:"major"`
+}
+
+// Identity ties an answer to its request.
+type Identity struct {
+	SandboxID string `cbor:"sandbox_id"`
+	// OperationID is never used twice.
+	OperationID  string `cbor:"operation_id"`
+	BundleDigest string `cbor:"bundle_digest"`
+}
+
+// Bundle is what the guest must enforce on a command.
+type Bundle struct {
+	MemoryBytes int64 `cbor:"memory_bytes"`
+	PIDsMax     int64 `cbor:"pids_max"`
+	// Syscalls lists the allowed system calls, sorted.
+	Syscalls []string `cbor:"syscalls"`
+	Network  bool     `cbor:"network"`
+	// ExpiresAt is the last moment to accept the request, in Unix milliseconds.
+	ExpiresAt int64 `cbor:"expires_at"`
+}
+
+// Digest returns the SHA-256, in hex, of the bundle's canonical form: a CBOR
+// map of the fields above, in the core deterministic encoding of RFC 8949,
+// section 4.2.1.
+func (b Bundle) Digest() string {
+	canonical, err := encoder.Marshal(b)
+	if err != nil {
+		panic(err) // Integers, strings and booleans always encode.
+	}
+	sum := sha256.Sum256(canonical)
+	return hex.EncodeToString(sum[:])
+}
+
+// Request asks the guest to run a command.
+type Request struct {
+	Identity Identity `cbor:"identity"`
+	Bundle   Bundle   `cbor:"bundle"`
+	Argv     []string `cbor:"argv"`
+	// Environment holds NAME=VALUE entries.
+	Environment []string `cbor:"environment"`
+	// Directory is absolute.
+	Directory string `cbor:"directory"`
+	// Stdin says that a Stdin stream follows the acceptance.
+	Stdin bool `cbor:"stdin"`
+}
+
+// Breach names a limit for which the guest killed a command.
+type Breach string
+
+// The limits that the guest meters.
+const (
+	BreachMemory Breach = "memory"
+	BreachPIDs   Breach = "pids"
+)
+
+// Result says that a command and all that it started have ended.
+type Result struct {
+	Identity Identity `cbor:"identity"`
+	ExitCode uint8    `cbor:"exit_code"`
+	Breach   Breach   `cbor:"breach"`
+}
+
+// Refusal says why the guest did not do what was asked.
+type Refusal struct {
+	Reason string `cbor:"reason"`
+}
