@@ -1,0 +1,74 @@
+# Everything here works with nothing exported. `make help` lists the targets.
+
+export GOTOOLCHAIN := go1.27.3
+export CGO_ENABLED := 0
+# -trimpath is part of the build cache's key. Giving it to every go command
+# lets builds, tests and linters share one compilation of gVisor.
+export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
+
+PREFIX ?= /usr/local
+FUZZTIME ?= 10s
+
+PROGRAMS := glovebox glovebox-node glovebox-guest glovebox-runsc
+# What must compile where Glovebox is only a client.
+PORTABLE := ./cmd/glovebox $(wildcard ./client ./egress ./internal/sandbox/fake)
+
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/glovebox/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+# Only the test binaries run as root, not the compiler. Packages take turns,
+# because tests of resource limits need the machine's cores to themselves.
+AS_ROOT := -exec "'$(CURDIR)/scripts/as-root'"
+GO_TEST := go test $(AS_ROOT) -count=1 -p 1
+
+.PHONY: build install demo test test-integration test-setup test-image bench fuzz lint clean help
+
+build: ## Build the four programs into bin/
+	go build -ldflags='-s -w' -o bin/ $(PROGRAMS:%=./cmd/%)
+
+install: build ## Install them in $(DESTDIR)$(PREFIX)/bin
+	install -d '$(DESTDIR)$(PREFIX)/bin'
+	install -m 755 $(PROGRAMS:%=bin/%) '$(DESTDIR)$(PREFIX)/bin'
+
+demo: build ## Run a real job in a gVisor sandbox
+	examples/demo/run.sh
+
+test: test-setup ## Run the tests, installing what they need (uses sudo)
+	$(GO_TEST) ./...
+
+test-integration: test-setup ## Run the tests that boot a virtual machine (uses sudo)
+	scripts/need-packages qemu-system-x86
+	$(GO_TEST) -tags integration -timeout 30m ./test/integration/... ./test/rig/vm/...
+
+# The test image is built while Go compiles. Its own test is what builds it.
+test-setup:
+	scripts/need-packages e2fsprogs gcc git libc6-dev mmdebstrap python3
+	$(MAKE) --no-print-directory -j2 build test-image
+
+test-image:
+	go test $(AS_ROOT) -count=1 ./test/rig/testimage
+
+bench: build ## Measure start-up and command latency (uses sudo)
+	scripts/need-packages e2fsprogs python3
+	go run $(AS_ROOT) ./bench
+
+fuzz: ## Run each fuzz target for FUZZTIME
+	scripts/fuzz $(FUZZTIME)
+
+lint: $(GOLANGCI_LINT) ## Check the code, the scripts, go.mod and portability
+	scripts/need-packages git shellcheck
+	go vet -tags integration ./...
+	$(GOLANGCI_LINT) run
+	scripts/lint-shell
+	go mod tidy -diff
+	GOOS=darwin GOARCH=arm64 go build -o /dev/null $(PORTABLE)
+	GOOS=windows GOARCH=amd64 go build -o /dev/null $(PORTABLE)
+
+$(GOLANGCI_LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+clean: ## Remove bin/
+	rm -rf bin
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
