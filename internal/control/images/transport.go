@@ -1,0 +1,58 @@
+package images
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// newTransport returns a transport that gives up on a silent peer. A pull has no
+// deadline as a whole, because a large image on a slow link takes hours.
+func newTransport(silence time.Duration) *http.Transport {
+	dialer := net.Dialer{Timeout: silence}
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		MaxIdleConnsPerHost: parallelFetches,
+		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := dialer.DialContext(ctx, network, address)
+			if err != nil {
+				return nil, err
+			}
+			return &impatientConn{Conn: conn, silence: silence}, nil
+		},
+	}
+}
+
+type impatientConn struct {
+	net.Conn
+	silence time.Duration
+}
+
+func (c *impatientConn) Read(p []byte) (int, error) {
+	if err := c.SetReadDeadline(time.Now().Add(c.silence)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Read(p)
+}
+
+// encryptedOnly refuses plain HTTP beyond loopback. The library would fall back
+// to it for a private address, and send the password in the clear.
+type encryptedOnly struct {
+	next http.RoundTripper
+}
+
+func (t encryptedOnly) RoundTrip(request *http.Request) (*http.Response, error) {
+	host := request.URL.Hostname()
+	address, _ := netip.ParseAddr(host)
+	if request.URL.Scheme == "https" || host == "localhost" || address.IsLoopback() {
+		return t.next.RoundTrip(request)
+	}
+	if request.Body != nil {
+		_ = request.Body.Close()
+	}
+	return nil, sandbox.ErrRejected.Errorf("%.100q can't be reached over trusted HTTPS, and plain HTTP is only for loopback; check its address and certificate", host)
+}
