@@ -1,0 +1,114 @@
+//go:build linux
+
+package workspace
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// Config describes the directories of a workspace.
+type Config struct {
+	// Root is the directory that the sandbox sees.
+	Root *os.File
+	// State holds staging files and the provenance record. It must be on Root's
+	// mount, and out of the sandbox's reach.
+	State *os.File
+	// UID and GID are the sandbox's user, as this process sees it.
+	UID, GID int
+	// HashBudget caps the bytes hashed before a command, and again after it.
+	HashBudget int64
+	// Shared says that other workspaces live on the same volume, so that a hard
+	// link could lead to one of their files.
+	Shared bool
+}
+
+// Workspace implements [sandbox.Workspace] on a directory. It is safe for
+// concurrent use. After Close, every method fails with [sandbox.ErrGone].
+type Workspace struct {
+	config Config
+	// inMemory marks a tmpfs, where a write through a mapping moves no timestamp.
+	inMemory bool
+	closed   atomic.Bool
+
+	// mu guards record, and makes each creation of a name, with its parents, one
+	// step. It is never held while content is copied.
+	mu     sync.Mutex
+	record *record
+
+	// commandMu guards the fields below, and is taken before mu.
+	commandMu sync.Mutex
+	// before is set from BeginCommand to EndCommand.
+	before *snapshot
+	// digests spares a snapshot the files that the last one already hashed.
+	digests map[stamp]digest
+}
+
+var _ sandbox.Workspace = (*Workspace)(nil)
+
+// Open returns the workspace in config's directories, which it owns from then
+// on, even if it fails. All the room that its own records need is taken now.
+func Open(config Config) (*Workspace, error) {
+	w := &Workspace{config: config}
+	if err := w.open(); err != nil {
+		return nil, errors.Join(portError("opening the workspace", ".", err), w.Close())
+	}
+	return w, nil
+}
+
+func (w *Workspace) open() error {
+	if w.config.Root == nil || w.config.State == nil || w.config.UID < 0 || w.config.GID < 0 || w.config.HashBudget <= 0 {
+		return sandbox.ErrRejected.Errorf("a workspace needs both of its directories, an owner and a positive hash budget")
+	}
+	state, err := openBeneath(w.config.State, ".", readDirectory)
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	var volume unix.Statfs_t
+	if err := unix.Fstatfs(fd(state), &volume); err != nil {
+		return err
+	}
+	w.inMemory = volume.Type == unix.TMPFS_MAGIC
+	if err := sweepStaged(state); err != nil {
+		return err
+	}
+	w.record, err = openRecord(state)
+	return err
+}
+
+// Close releases the directories, and leaves their content. A transfer that is
+// under way fails at its next buffer. Close may be called again.
+func (w *Workspace) Close() error {
+	if w.closed.Swap(true) {
+		return nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	files := []*os.File{w.config.Root, w.config.State}
+	if w.record != nil {
+		files = append(files, w.record.file)
+	}
+	var errs []error
+	for _, file := range files {
+		if file != nil {
+			errs = append(errs, file.Close())
+		}
+	}
+	return portError("closing the workspace", ".", errors.Join(errs...))
+}
+
+// interrupted returns the reason to give up a call, if there is one.
+func (w *Workspace) interrupted(ctx context.Context) error {
+	if w.closed.Load() {
+		return errClosed
+	}
+	return ctx.Err()
+}
