@@ -66,14 +66,9 @@ func (r resolver) read(reference Reference) (string, error) {
 // readFile returns a file's text, without the byte order mark and the final
 // line ending that editors add.
 func readFile(path string) (string, error) {
-	file, err := os.Open(path)
+	data, err := readStart(path, maxFileBytes+1)
 	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if err != nil {
-		return "", err
+		return "", fmt.Errorf("%w; check the path and its permissions", err)
 	}
 	if len(data) > maxFileBytes {
 		return "", fmt.Errorf("the file %s is over %d KiB; name a file that holds only the secret", path, maxFileBytes>>10)
@@ -83,4 +78,13 @@ func readFile(path string) (string, error) {
 		return "", fmt.Errorf("the file %s is empty; write the secret to it", path)
 	}
 	return text, nil
+}
+
+func readStart(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
 }
