@@ -96,7 +96,7 @@ func TestCgroupsStayUsable(t *testing.T) {
 		if _, err := os.Stat("/sys/fs/cgroup/cgroup.controllers"); err == nil {
 			hierarchy = "/sys/fs/cgroup"
 		}
-		cgroup, err := os.MkdirTemp(hierarchy, "sealed-test-")
+		cgroup, err := os.MkdirTemp(hierarchy, "sealed-test-") //nolint:usetesting // It is a cgroup.
 		if err != nil {
 			t.Fatal(err)
 		}
