@@ -66,12 +66,14 @@ func (w *Workspace) resolve(ctx context.Context, name string, last lastLink) (st
 		component := pending[0]
 		pending = pending[1:]
 		next := path.Join(resolved, component)
+		// As in Linux, "x/.." needs a directory. So does "x/.", once x exists.
+		needsDirectory := component == ".." || next == resolved && kind != absent
 		switch {
 		case steps == maxSteps || len(next) > sandbox.MaxPathBytes || len(component) > sandbox.MaxComponentBytes:
 			return refuse("is too long once its links are followed")
 		case next == "..":
 			return refuse("has a link that leads outside the workspace")
-		case component == ".." && kind != sandbox.KindDirectory, next == resolved && kind != sandbox.KindDirectory && kind != absent:
+		case needsDirectory && kind != sandbox.KindDirectory:
 			return refuse("has a link that leads through something other than a directory")
 		case len(pending) == 0 && last == keepLast:
 			return next, nil

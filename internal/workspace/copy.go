@@ -48,7 +48,7 @@ type (
 
 func (c callerReader) Read(p []byte) (int, error) {
 	n, err := c.Reader.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // A wrapped EOF is a broken stream.
+	if err != nil && err != io.EOF {
 		return n, sandbox.AsError("receiving the file", err)
 	}
 	return n, err

@@ -66,7 +66,7 @@ type walker struct {
 
 func (w *Workspace) newWalker(recursive bool, visit func(string, *unix.Stat_t) error) *walker {
 	return &walker{
-		coverage:  coverage{unread: map[string]bool{}},
+		unread:    map[string]bool{},
 		workspace: w, recursive: recursive, visit: visit,
 		deadline: time.Now().Add(maxWalkTime), bytesLeft: maxWalkBytes,
 	}

@@ -31,7 +31,8 @@ type Config struct {
 }
 
 // Workspace implements [sandbox.Workspace] on a directory. It is safe for
-// concurrent use. After Close, every method fails with [sandbox.ErrGone].
+// concurrent use. Each command is bracketed by BeginCommand and EndCommand.
+// After Close, calls fail with [sandbox.ErrGone].
 type Workspace struct {
 	config Config
 	// inMemory marks a tmpfs, where a write through a mapping moves no timestamp.

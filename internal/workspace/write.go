@@ -56,7 +56,8 @@ func (w *Workspace) Write(ctx context.Context, name string, from io.Reader, opti
 	return sandbox.Transfer{FileInfo: describe(name, stat), SHA256: sum.String()}, nil
 }
 
-// stage writes the whole file where the sandbox can't see it.
+// stage writes the whole file where the sandbox can't see it. It doesn't wait
+// for the disk: a workspace is a cache, and what must survive is an artifact.
 func (w *Workspace) stage(ctx context.Context, state *os.File, staged string, from io.Reader, options sandbox.WriteOptions) (_ *unix.Stat_t, _ digest, err error) {
 	file, err := openBeneath(state, staged, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {

@@ -1,0 +1,83 @@
+//go:build linux
+
+package workspace
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+func TestDeepTrees(t *testing.T) {
+	onEachFileSystem(t, func(t *testing.T, f *fixture) {
+		deepest := strings.Repeat("d/", maxDepth-1)
+		f.wantChangesOf(func() { f.upload(deepest+"f", "x") }, false, "CREATED "+deepest+"f")
+		f.wantChangesOf(func() { f.upload(deepest+"d/f", "x"); f.upload("z", "x") }, true, "CREATED z")
+
+		// Deeper than any path can name.
+		long := strings.Repeat("e/", 1500) + "e"
+		f.must(f.Mkdir(t.Context(), long))
+		f.must(f.Rename(t.Context(), "d", long+"/d"))
+		f.must(f.Mkdir(t.Context(), "top/"+long))
+		f.must(f.Rename(t.Context(), "e", "top/"+long+"/e"))
+		f.must(f.Remove(t.Context(), "top"))
+		f.wantListing("z", false)
+	})
+}
+
+func TestWalkLimits(t *testing.T) {
+	f := newFixture(t, "tmpfs")
+	f.shell(`mkdir a b c; touch a/1 b/1 b/2 b/3 c/1`)
+	for name, test := range map[string]struct {
+		afterFirst func(*walker)
+		visited    []string
+		covered    []string
+	}{
+		"time":   {func(k *walker) { k.deadline = time.Time{} }, []string{"a"}, []string{"a", "a.txt"}},
+		"memory": {func(k *walker) { k.bytesLeft = 3 * entryBytes }, []string{"a", "a/1", "b", "c", "c/1"}, []string{"a", "a.txt", "a/1", "c/1"}},
+	} {
+		var visited []string
+		var k *walker
+		k = f.newWalker(true, func(name string, _ *unix.Stat_t) error {
+			if visited = append(visited, name); len(visited) == 1 {
+				test.afterFirst(k)
+			}
+			return nil
+		})
+		f.must(k.walk(t.Context(), ".", "."))
+		covered := slices.DeleteFunc([]string{"a", "a.txt", "a/1", "b/1", "b/x/y", "c/1"}, func(p string) bool { return !k.covers(p) })
+		if !k.incomplete || !slices.Equal(visited, test.visited) || !slices.Equal(covered, test.covered) {
+			t.Errorf("out of %s: incomplete %t, visited %q, covered %q; want %q and %q", name, k.incomplete, visited, covered, test.visited, test.covered)
+		}
+	}
+}
+
+// TestUnreadableFiles serves the workspace as the sandbox's own user, with no
+// power to override a mode. What it can't see is neither created nor deleted.
+func TestUnreadableFiles(t *testing.T) {
+	f := newFixture(t, "ext4")
+	f.shell(`mkdir d e; touch d/f e/f`)
+	chmod := func(mode os.FileMode, names ...string) {
+		for _, name := range names {
+			f.must(unix.Fchmodat(fd(f.config.Root), name, uint32(mode), 0))
+		}
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	f.must(errors.Join(unix.Setfsgid(f.user), unix.Setfsuid(f.user)))
+	defer func() { f.must(errors.Join(unix.Setfsuid(0), unix.Setfsgid(0))) }()
+
+	f.wantChangesOf(func() { chmod(0, "d"); chmod(0o400, "e"); f.upload("z", "x"); chmod(0, "z") }, true, "CREATED z unhashed")
+	f.wantUnreadable("z", sandbox.ErrConflict)
+	f.wantListing("d e z", true)
+	f.wantChangesOf(func() { chmod(0o700, "d", "e") }, true)
+	f.wantChangesOf(func() {}, false)
+}
