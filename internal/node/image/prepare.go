@@ -71,16 +71,28 @@ func prepare(t *tree) error {
 			return err
 		}
 	}
-	// An /etc that links to a directory is kept. One that leads through a mount
-	// point now leads nowhere, and is replaced.
-	etc := "etc"
-	if dir, err := t.openDir(etc, nil); err == nil {
-		etc = dir.Name()
-		_ = dir.Close()
-	} else if !leadsNowhere(err) {
+	etc, err := placeEtc(t)
+	if err != nil {
 		return err
 	}
-	return t.putFixtures(slices.Concat([]fixture{dirFixture("."), dirFixture(etc)}, etcFixtures(users, groups), mountPoints))
+	return t.putFixtures(slices.Concat([]fixture{dirFixture(".")}, etc, etcFixtures(users, groups), mountPoints))
+}
+
+// placeEtc returns the fixtures that make /etc a directory. A link to one is
+// kept, but made direct, so that nothing written later can break it.
+func placeEtc(t *tree) ([]fixture, error) {
+	dir, err := t.openDir("etc", nil)
+	if leadsNowhere(err) {
+		return []fixture{dirFixture("etc")}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	if dir.Name() == "etc" || len(dir.Name()) > unix.NAME_MAX {
+		return []fixture{dirFixture("etc")}, nil
+	}
+	return []fixture{dirFixture(dir.Name()), linkFixture("etc", dir.Name())}, nil
 }
 
 func (t *tree) putFixtures(fixtures []fixture) error {

@@ -79,7 +79,7 @@ func (u *unpacker) apply(header *tar.Header, content io.Reader) error {
 		}
 	case tar.TypeDir, tar.TypeSymlink, tar.TypeChar, tar.TypeBlock, tar.TypeFifo:
 	case tar.TypeXGlobalHeader:
-		return nil
+		return u.budget.addEntry(0)
 	default:
 		return sandbox.ErrRejected.Errorf("the image's entry %.200q has the unknown type %q; rebuild the image", header.Name, e.kind)
 	}
@@ -92,6 +92,8 @@ func (u *unpacker) apply(header *tar.Header, content io.Reader) error {
 	switch {
 	case e.name == "." && e.kind != tar.TypeDir:
 		return unix.EISDIR
+	case e.kind == tar.TypeLink && e.target == e.name:
+		return nil // how GNU tar records a file that it was given twice
 	case strings.HasPrefix(path.Base(e.name), whiteoutPrefix):
 		return u.whiteOut(e.name)
 	default:

@@ -1,0 +1,99 @@
+//go:build linux
+
+package image
+
+import (
+	"archive/tar"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// readInside has the kernel resolve a name as it would for a sandbox.
+func readInside(tb testing.TB, root, name string) string {
+	tb.Helper()
+	dir, err := os.Open(root)
+	must(tb, err)
+	defer dir.Close()
+	var fd int
+	// The kernel says EAGAIN if anything on the machine was renamed meanwhile.
+	for err = unix.EAGAIN; isOneOf(err, unix.EAGAIN, unix.EINTR); {
+		fd, err = unix.Openat2(int(dir.Fd()), name, &unix.OpenHow{Flags: unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
+	}
+	if err != nil {
+		tb.Fatalf("opening %s: %v", name, err)
+	}
+	file := os.NewFile(uintptr(fd), name)
+	defer file.Close()
+	content, err := io.ReadAll(file)
+	must(tb, err)
+	return string(content)
+}
+
+func wantPrepared(tb testing.TB, root string) {
+	tb.Helper()
+	for name, start := range map[string]string{
+		"/etc/passwd":   "root:x:0:0:root:/workspace:/bin/sh\nsandbox:x:1000:1000:sandbox:/workspace:/bin/sh\n",
+		"/etc/group":    "root:x:0:\nsandbox:x:1000:\n",
+		"/etc/hosts":    "127.0.0.1\tlocalhost\n",
+		"/etc/hostname": "sandbox\n",
+	} {
+		if got := readInside(tb, root, name); !strings.HasPrefix(got, start) {
+			tb.Errorf("%s is %q; want it to start with %q", name, got, start)
+		}
+	}
+	if got := readInside(tb, root, "/etc/resolv.conf"); got != "" {
+		tb.Errorf("/etc/resolv.conf is %q", got)
+	}
+	for _, name := range []string{".", "workspace", "dev", "proc", "sys"} {
+		wantMode(tb, root, name, fs.ModeDir|0o755)
+	}
+	wantMode(tb, root, "tmp", fs.ModeDir|fs.ModeSticky|0o777)
+}
+
+func TestAnyImageIsPrepared(t *testing.T) {
+	closed := func(h *tar.Header) { h.Mode = 0 }
+	for name, layer := range map[string][]item{
+		"empty":                          {},
+		"closed directories":             {dir(".").with(closed), dir("etc").with(closed), file("etc/passwd", "").with(closed)},
+		"files for directories":          {file("etc", ""), file("tmp", ""), file("workspace", "")},
+		"directories for files":          {dir("etc/passwd/x"), dir("etc/hosts")},
+		"etc is elsewhere":               {dir("usr/etc"), symlink("etc", "/usr/etc")},
+		"etc is under a mount point":     {dir("tmp/etc"), symlink("etc", "tmp/etc")},
+		"etc is a loop":                  {symlink("etc", "etc")},
+		"etc leads through a fixture":    {dir("d/hosts"), symlink("etc", "d/hosts/..")},
+		"etc leads through a file":       {file("d/f", ""), symlink("etc", "d/f/..")},
+		"resolv.conf is a dangling link": {symlink("etc/resolv.conf", "/run/resolv.conf")},
+	} {
+		t.Run(name, func(t *testing.T) { wantPrepared(t, unpack(t, tarOf(layer...))) })
+	}
+}
+
+func TestAccountsAreMerged(t *testing.T) {
+	const daemon = "daemon:x:1:1::/usr/sbin:/bin/false\n"
+	users := "root:x:0:0::/root:/bin/bash\n" + daemon + "node:x:1000:1000::/home/node:/bin/sh\n" +
+		"toor:x:00:0::/:\nsandbox:x:5:5::/:\n+::::::\njunk"
+	root := unpack(t, tarOf(
+		file("usr/share/passwd", users), symlink("etc/passwd", "/usr/share/passwd"),
+		file("etc/group", "wheel:x:0:\nnode:x:1000:\nstaff:x:50:daemon"),
+		file("workspace/left-over", ""),
+	))
+	wantTree(t, root, listing{
+		"usr": "/", "usr/share": "/", "usr/share/passwd": users,
+		"etc/passwd": ownUsers + daemon,
+		"etc/group":  ownGroups + "staff:x:50:daemon\n",
+	})
+}
+
+func TestOversizedAccountsAreRejected(t *testing.T) {
+	s := newStore(t)
+	_, err := imageOf(tarOf(file("etc/group", strings.Repeat("x", maxAccountFileBytes+1)))).install(t, s)
+	wantError(t, s, err, sandbox.ErrRejected, "/etc/group is over 1MiB")
+	wantEmpty(t, s)
+}
