@@ -44,7 +44,7 @@ func (c *Catalog) add(ctx context.Context, node sandbox.Images, staged blobDir, 
 			// A call that failed on its way back may have installed the image too.
 			undoCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
 			defer cancel()
-			err = errors.Join(err, node.RemoveImage(undoCtx, entry.Digest))
+			_ = node.RemoveImage(undoCtx, entry.Digest) // the first failure is the one to act on
 		}
 		_ = c.sweep() // what resists is left for the next change
 		return err

@@ -72,8 +72,11 @@ func verified(r io.Reader, want v1.Descriptor) io.Reader {
 	return readerFunc(func(p []byte) (int, error) {
 		n, err := rest.Read(p)
 		sum.Write(p[:n])
-		if errors.Is(err, io.EOF) && (rest.N != 1 || digestOf(sum) != want.Digest) {
-			return n, corrupt("the blob %s does not match its digest and size", want.Digest)
+		switch {
+		case rest.N == 0:
+			return n, corrupt("the blob %s is longer than its stated %d bytes", want.Digest, want.Size)
+		case errors.Is(err, io.EOF) && (rest.N != 1 || digestOf(sum) != want.Digest):
+			return n, corrupt("the blob %s does not match its digest", want.Digest)
 		}
 		return n, err
 	})

@@ -75,7 +75,7 @@ func (c *Catalog) Resolve(ref string) (Entry, error) {
 // last name, from the node too, unless a sandbox uses it ([sandbox.ErrConflict]).
 func (c *Catalog) Remove(ctx context.Context, node sandbox.Images, ref string) error {
 	if ref == string(sandbox.HostImage) {
-		return sandbox.ErrRejected.Errorf("the image host is built in, and can't be removed")
+		return sandbox.ErrRejected.Errorf("the image host is built in; it takes no space, and can't be removed")
 	}
 	err := c.locked(ctx, func(entries []Entry) error {
 		found, err := lookUp(entries, ref)

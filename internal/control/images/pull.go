@@ -86,19 +86,24 @@ func (r *registry) blob(ctx context.Context, digest v1.Hash) (io.ReadCloser, err
 	return explainReads(body, r.explain), nil
 }
 
+// explain classes a failed request. The library may try both HTTPS and HTTP and
+// report both failures, so the most telling cause is looked for first.
 func (r *registry) explain(err error) error {
 	host := r.ref.Context().RegistryStr()
-	if classed, ok := errors.AsType[*sandbox.Error](err); ok {
-		return classed
-	}
-	if refusal, ok := errors.AsType[*transport.Error](err); ok {
-		return r.explainStatus(refusal.StatusCode)
-	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return sandbox.ErrRejected.Errorf("the certificate of %s is not trusted (%s); add its authority to this machine's trust store", host, oneLine(untrusted.Err))
 	}
+	if refusal, ok := errors.AsType[*transport.Error](err); ok {
+		if refusal.StatusCode == http.StatusNotFound && refusal.Request != nil && refusal.Request.URL.Path == "/v2/" {
+			return sandbox.ErrRejected.Errorf("%s is not a registry; check the start of the image's name", host)
+		}
+		return r.explainStatus(refusal.StatusCode)
+	}
 	if unreachable, ok := errors.AsType[*net.OpError](err); ok {
 		return sandbox.ErrUnavailable.Errorf("can't reach the registry %s (%s); check the name, the network and HTTPS_PROXY", host, oneLine(unreachable))
+	}
+	if errors.Is(err, errPlainHTTP) || errors.Is(err, http.ErrSchemeMismatch) {
+		return sandbox.ErrRejected.Errorf("%s uses plain HTTP, which is only for loopback; serve it over HTTPS", host)
 	}
 	return sandbox.ErrUnavailable.Errorf("the download from %s failed (%s); try again", host, oneLine(err))
 }

@@ -2,12 +2,11 @@ package images
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"net/netip"
 	"time"
-
-	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
 // newTransport returns a transport that gives up on a silent peer. A pull has no
@@ -39,6 +38,16 @@ func (c *impatientConn) Read(p []byte) (int, error) {
 	return c.Conn.Read(p)
 }
 
+// Write restarts the clock of the read that has waited on an idle connection.
+func (c *impatientConn) Write(p []byte) (int, error) {
+	if err := c.SetDeadline(time.Now().Add(c.silence)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Write(p)
+}
+
+var errPlainHTTP = errors.New("plain HTTP is only for loopback")
+
 // encryptedOnly refuses plain HTTP beyond loopback. The library would fall back
 // to it for a private address, and send the password in the clear.
 type encryptedOnly struct {
@@ -54,5 +63,5 @@ func (t encryptedOnly) RoundTrip(request *http.Request) (*http.Response, error) 
 	if request.Body != nil {
 		_ = request.Body.Close()
 	}
-	return nil, sandbox.ErrRejected.Errorf("%.100q can't be reached over trusted HTTPS, and plain HTTP is only for loopback; check its address and certificate", host)
+	return nil, errPlainHTTP
 }
