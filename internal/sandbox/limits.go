@@ -60,11 +60,18 @@ type namedLimit struct {
 	isBytes bool
 }
 
-func (n namedLimit) String() string {
+func (n namedLimit) format(value int64) string {
 	if n.isBytes {
-		return Bytes(n.value).String()
+		return Bytes(value).String()
 	}
-	return strconv.FormatInt(n.value, 10)
+	return strconv.FormatInt(value, 10)
+}
+
+func (n namedLimit) checkRange(least, most int64) error {
+	if n.value < least || n.value > most {
+		return ErrRejected.Errorf("%s is %s; it must be from %s to %s", n.name, n.format(n.value), n.format(least), n.format(most))
+	}
+	return nil
 }
 
 func (l Limits) named() []namedLimit {
@@ -87,8 +94,8 @@ func (l Limits) named() []namedLimit {
 func (l Limits) CheckRange(ceilings Limits) error {
 	least, most := floors.named(), ceilings.named()
 	for i, limit := range l.named() {
-		if limit.value < least[i].value || limit.value > most[i].value {
-			return ErrRejected.Errorf("%s is %s; it must be from %s to %s", limit.name, limit, least[i], most[i])
+		if err := limit.checkRange(least[i].value, most[i].value); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -19,6 +19,8 @@ type Node interface {
 // Description says what a node can enforce.
 type Description struct {
 	Mechanism Mechanism `json:"mechanism"`
+	// Rootless says that the node has no root on its host. Production refuses that.
+	Rootless bool `json:"rootless"`
 	// Facts say how it does so, for people to read.
 	Facts []Fact `json:"facts"`
 	// Gaps lists the limits that the host can't enforce. Production refuses any.

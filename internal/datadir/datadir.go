@@ -1,0 +1,112 @@
+// Package datadir lays out Glovebox's data directory, which any number of
+// processes may share:
+//
+//	glovebox-version   the layout's version
+//	catalog/           control's images, by name
+//	images/            the nodes' unpacked images
+//	nodes/             one directory for each running node
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// version rises with any change that an older release would misread. Open must
+// then migrate from each earlier version.
+const version = 1
+
+const versionFile = "glovebox-version"
+
+// Dir is the absolute path of an opened data directory.
+type Dir string
+
+// Catalog is where control keeps its images.
+func (d Dir) Catalog() string { return filepath.Join(string(d), "catalog") }
+
+// Images is where nodes keep unpacked images.
+func (d Dir) Images() string { return filepath.Join(string(d), "images") }
+
+// Nodes holds the directories of running nodes.
+func (d Dir) Nodes() string { return filepath.Join(string(d), "nodes") }
+
+// Default returns where the data goes if no setting says.
+func Default() (string, error) {
+	if os.Geteuid() == 0 {
+		return "/var/lib/glovebox", nil
+	}
+	if share := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(share) {
+		return filepath.Join(share, "glovebox"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", errors.New("there is no home directory to keep data in; name one with --data-dir")
+	}
+	return filepath.Join(home, ".local", "share", "glovebox"), nil
+}
+
+// Open creates the directory if need be, and checks that this release can read it.
+func Open(path string) (Dir, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	if err := open(path); err != nil {
+		return "", Dir(path).Explain(err)
+	}
+	return Dir(path), nil
+}
+
+// Explain puts an error from a file in the directory in the user's terms. Any
+// other error it leaves alone.
+func (d Dir) Explain(err error) error {
+	cause, path := error(nil), ""
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		cause, path = pathErr.Err, pathErr.Path
+	} else if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
+		cause, path = linkErr.Err, linkErr.New
+	}
+	// Creating the directory may fail at one of its parents.
+	if cause == nil || !strings.HasPrefix(path, string(d)) && !strings.HasPrefix(string(d), path) {
+		return err
+	}
+	return fmt.Errorf("can't use the data directory %q: %w; fix that, or name another with --data-dir", string(d), cause)
+}
+
+func open(path string) error {
+	text, err := os.ReadFile(filepath.Join(path, versionFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return create(path)
+	} else if err != nil {
+		return err
+	}
+	switch found, err := strconv.Atoi(strings.TrimSpace(string(text))); {
+	case err != nil || found < 1:
+		return fmt.Errorf("the data directory %q has a damaged %s; restore it, or name another with --data-dir", path, versionFile)
+	case found > version:
+		return fmt.Errorf("the data directory %q has layout %d, and this release reads up to %d; upgrade Glovebox", path, found, version)
+	}
+	return nil
+}
+
+// create may race with itself in other processes, which write the same bytes.
+func create(path string) error {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(path, versionFile+"-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = fmt.Fprintln(file, version)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), filepath.Join(path, versionFile))
+}

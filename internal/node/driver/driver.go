@@ -1,0 +1,86 @@
+// Package driver defines what a node needs from an isolation mechanism.
+//
+// A driver does one thing: it boots an image with the guest as PID 1 and no
+// network interface, under the limits, and returns the byte stream and the
+// workspace. Timeouts, kill reasons, output caps and the guest protocol are
+// written once, above it.
+package driver
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// Driver makes machines.
+type Driver interface {
+	// Describe says what the driver can enforce on this host.
+	Describe() sandbox.Description
+
+	// Footprint says what a machine under these limits may take from the host.
+	Footprint(limits sandbox.Limits) Footprint
+
+	// Create sets up a machine, ready to boot. It knows nothing of the machine's
+	// owner or environment, so that a machine can be made before it is claimed.
+	Create(ctx context.Context, image sandbox.Digest, limits sandbox.Limits) (Machine, error)
+}
+
+// Footprint is the most that one machine may take from its host.
+type Footprint struct {
+	MemoryBytes int64
+	Tasks       int64
+	DiskBytes   int64
+}
+
+// Machine is one sandbox's kernel and volume. Its life is Create, then Boot and
+// Halt any number of times in turn, then Remove. Its methods are called one at
+// a time, apart from Volume.
+type Machine interface {
+	// Boot starts the guest, and returns its stream. It need not wait for the
+	// guest to answer.
+	Boot(ctx context.Context) (io.ReadWriteCloser, error)
+
+	// Throttle applies the exact CPU quota, or lifts it so that a kill is prompt.
+	Throttle(on bool) error
+
+	// Breaches counts the times that the host's own limits have been hit.
+	Breaches() (Breaches, error)
+
+	// Halt stops every process from outside, and keeps the volume. It returns
+	// the runtime's last words, which are for the operator's log alone. A machine
+	// that isn't running halts without error.
+	Halt() (log string, err error)
+
+	// Remove halts the machine and erases its volume. After an error it may be
+	// called again.
+	Remove() error
+
+	Volume() Volume
+}
+
+// ErrSurvivor is the error of a Halt or Remove that left a process alive.
+var ErrSurvivor = errors.New("a process survived the sandbox")
+
+// Breaches holds the host's counters, which only rise.
+type Breaches struct {
+	OOMKills     uint64
+	RefusedForks uint64
+}
+
+// Volume is a machine's workspace, as the node sees it.
+type Volume interface {
+	sandbox.Workspace
+
+	// BeginCommand notes the state of the files, and EndCommand returns what has
+	// changed since.
+	BeginCommand(ctx context.Context) error
+	EndCommand(ctx context.Context, maxEntries int) (changes []sandbox.FileChange, truncated bool, err error)
+
+	// Exhausted lists what the volume has run out of.
+	Exhausted() ([]sandbox.DiskResource, error)
+
+	// Verify fails if the workspace is no longer the directory that was created.
+	Verify() error
+}

@@ -1,0 +1,84 @@
+package gvisor
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/glovebox-sh/glovebox/internal/node/driver/gvisor/launch"
+	"github.com/glovebox-sh/glovebox/internal/node/image"
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// guestCapabilities let the guest start commands as another user, kill them and
+// confine them. They are capabilities in gVisor's kernel; commands get none.
+var guestCapabilities = []string{
+	"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_KILL", "CAP_SETGID", "CAP_SETPCAP", "CAP_SETUID", "CAP_SYS_RESOURCE",
+}
+
+// maxOpenFiles is each process's limit on descriptors.
+const maxOpenFiles = 16384
+
+// writeBundle fills the directory that runsc starts from.
+func writeBundle(bundle string, root *image.Root, limits sandbox.Limits, user int) error {
+	spec, err := json.Marshal(runtimeSpec(bundle, root, limits, user))
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		os.WriteFile(filepath.Join(bundle, "config.json"), spec, 0o600),
+		os.WriteFile(filepath.Join(bundle, launch.MemInfoFile), fmt.Appendf(nil, "MemTotal: %d kB\n", limits.MemoryBytes>>10), 0o600),
+		os.Mkdir(filepath.Join(bundle, launch.WorkspaceDirectory), 0o700),
+		os.Mkdir(filepath.Join(bundle, launch.StateDirectory), 0o700),
+	)
+}
+
+func runtimeSpec(bundle string, root *image.Root, limits sandbox.Limits, user int) specs.Spec {
+	scratch := func(destination string, size sandbox.Bytes) specs.Mount {
+		return specs.Mount{
+			Destination: destination, Type: "tmpfs", Source: "tmpfs",
+			Options: []string{"nosuid", "nodev", "mode=1777", "size=" + strconv.FormatInt(int64(size), 10)},
+		}
+	}
+	mounts := []specs.Mount{
+		{Destination: "/proc", Type: "proc", Source: "proc"},
+		{Destination: "/dev", Type: "dev", Source: "dev", Options: []string{"ro"}},
+		{Destination: "/sys", Type: "sysfs", Source: "sysfs", Options: []string{"ro"}},
+		{Destination: "/sys/fs/cgroup", Type: "cgroup", Source: "cgroup"},
+		scratch("/tmp", limits.TemporaryBytes),
+		// With /tmp at most half of memory, a quarter here leaves a command room
+		// to run when both are full.
+		scratch("/dev/shm", min(limits.TemporaryBytes, limits.MemoryBytes/4)),
+		{
+			Destination: sandbox.WorkspaceRoot, Type: "bind", Source: filepath.Join(bundle, launch.WorkspaceDirectory),
+			Options: []string{"bind", "rw", "nosuid", "nodev"},
+		},
+	}
+	for _, path := range root.Binds {
+		mounts = append(mounts, specs.Mount{Destination: path, Type: "bind", Source: path, Options: []string{"rbind", "ro", "nosuid", "nodev"}})
+	}
+	// When the host itself runs short of memory, sandboxes go first.
+	oomScore := 1000
+	return specs.Spec{
+		Version:  specs.Version,
+		Hostname: "sandbox",
+		Root:     &specs.Root{Path: root.Path, Readonly: true},
+		Mounts:   mounts,
+		Process: &specs.Process{
+			Args:            []string{"glovebox-guest", "--user", strconv.Itoa(user)},
+			Cwd:             "/",
+			NoNewPrivileges: true,
+			OOMScoreAdj:     &oomScore,
+			Capabilities:    &specs.LinuxCapabilities{Bounding: guestCapabilities, Permitted: guestCapabilities, Effective: guestCapabilities},
+			Rlimits: []specs.POSIXRlimit{
+				{Type: "RLIMIT_NOFILE", Soft: maxOpenFiles, Hard: maxOpenFiles},
+				{Type: "RLIMIT_CORE"},
+			},
+		},
+	}
+}
