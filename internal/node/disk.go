@@ -1,0 +1,57 @@
+package node
+
+import (
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/node/driver"
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// diskPollInterval decides only how soon a command is told. The quota itself is
+// the file system's.
+const diskPollInterval = 25 * time.Millisecond
+
+// diskWatch notices when a command fills its volume.
+type diskWatch struct {
+	volume  driver.Volume
+	onQuota sandbox.QuotaAction
+	log     *slog.Logger
+	// inherited lists what has been exhausted since before the command. That is
+	// not the command's doing, and it must be able to run to delete files.
+	inherited []sandbox.DiskResource
+	exhausted sandbox.DiskResource
+}
+
+func watchDisk(volume driver.Volume, onQuota sandbox.QuotaAction, log *slog.Logger) *diskWatch {
+	w := &diskWatch{volume: volume, onQuota: onQuota, log: log}
+	w.inherited = w.read()
+	return w
+}
+
+func (w *diskWatch) read() []sandbox.DiskResource {
+	exhausted, err := w.volume.Exhausted()
+	if err != nil {
+		w.log.Error("can't measure the volume", "error", err)
+	}
+	return exhausted
+}
+
+// filled reports whether the command must be killed for the disk.
+func (w *diskWatch) filled() bool {
+	if w.exhausted != "" {
+		return true
+	}
+	now := w.read()
+	w.inherited = slices.DeleteFunc(w.inherited, func(resource sandbox.DiskResource) bool { return !slices.Contains(now, resource) })
+	for _, resource := range now {
+		// No file system stands between a command and the host's last free
+		// space, so neither a policy nor a full start excuses taking it.
+		if resource == sandbox.DiskHost || w.onQuota == sandbox.QuotaKill && !slices.Contains(w.inherited, resource) {
+			w.exhausted = resource
+			return true
+		}
+	}
+	return false
+}

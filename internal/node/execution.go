@@ -1,0 +1,197 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// execution is one command, from its place in the queue to its result. Any
+// number of callers may follow it, each at its own pace.
+type execution struct {
+	argv     []string
+	onFinish func(size int64)
+	// killed is closed when someone asks for a kill.
+	killed chan struct{}
+
+	mu sync.Mutex
+	// command is nil once claimed.
+	command *sandbox.Command
+	reason  sandbox.KillReason
+	// room is the output that may still be kept.
+	room      int64
+	truncated map[sandbox.Stream]bool
+	events    []sandbox.Event
+	// changed is closed, and replaced, at each event and at the end.
+	changed  chan struct{}
+	finished bool
+	result   sandbox.Result
+	err      error
+
+	followers int
+	// abandoned runs while the command has no follower.
+	abandoned *time.Timer
+}
+
+func newExecution(command sandbox.Command, onFinish func(size int64)) *execution {
+	return &execution{
+		argv:      slices.Clone(command.Argv),
+		onFinish:  onFinish,
+		killed:    make(chan struct{}),
+		command:   &command,
+		room:      command.MaximumOutputBytes,
+		truncated: map[sandbox.Stream]bool{},
+		changed:   make(chan struct{}),
+	}
+}
+
+// claim gives the command to the first who asks, who must then finish it.
+func (e *execution) claim() (sandbox.Command, bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.command == nil {
+		return sandbox.Command{}, false
+	}
+	command := *e.command
+	e.command = nil
+	return command, true
+}
+
+// kill asks for the command to be killed. The first reason stands.
+func (e *execution) kill(reason sandbox.KillReason) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.killLocked(reason)
+}
+
+func (e *execution) killLocked(reason sandbox.KillReason) {
+	if e.reason == "" {
+		e.reason = reason
+		close(e.killed)
+	}
+}
+
+func (e *execution) killReason() sandbox.KillReason {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.reason
+}
+
+// cancel kills a running command, and ends a waiting one without its turn.
+func (e *execution) cancel() {
+	e.kill(sandbox.KilledCancelled)
+	if _, waiting := e.claim(); waiting {
+		var result sandbox.Result
+		result.SetKilled(sandbox.KilledCancelled)
+		e.finish(result, nil)
+	}
+}
+
+// record keeps output up to the cap, and kills a command that passes it.
+func (e *execution) record(stream sandbox.Stream, data []byte) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if int64(len(data)) > e.room {
+		data = data[:e.room]
+		e.truncated[stream] = true
+		e.killLocked(sandbox.KilledOutputLimit)
+	}
+	if len(data) > 0 {
+		e.room -= int64(len(data))
+		e.events = append(e.events, sandbox.Event{Number: int64(len(e.events)) + 1, Stream: stream, Data: data})
+		e.announce()
+	}
+}
+
+func (e *execution) announce() {
+	close(e.changed)
+	e.changed = make(chan struct{})
+}
+
+// What a result costs to keep, besides its text.
+const (
+	executionOverheadBytes = 1024
+	entryOverheadBytes     = 160
+)
+
+func (e *execution) finish(result sandbox.Result, err error) {
+	e.mu.Lock()
+	result.StdoutTruncated, result.StderrTruncated = e.truncated[sandbox.Stdout], e.truncated[sandbox.Stderr]
+	e.finished, e.result, e.err = true, result, err
+	if e.abandoned != nil {
+		e.abandoned.Stop()
+	}
+	size := executionOverheadBytes
+	for _, argument := range e.argv {
+		size += len(argument)
+	}
+	for _, event := range e.events {
+		size += entryOverheadBytes + len(event.Data)
+	}
+	for _, change := range result.FilesChanged {
+		size += entryOverheadBytes + len(change.Path)
+	}
+	e.announce()
+	e.mu.Unlock()
+	e.onFinish(int64(size))
+}
+
+// follow passes every event to sink, and returns the result.
+func (e *execution) follow(ctx context.Context, sink sandbox.Sink) (sandbox.Result, error) {
+	e.attach()
+	detached := make(chan struct{})
+	leave := sync.OnceFunc(e.detach)
+	defer leave()
+	// Apart from the loop below, which a slow sink holds up.
+	defer context.AfterFunc(ctx, func() {
+		if errors.Is(context.Cause(ctx), sandbox.ErrDetached) {
+			leave()
+			close(detached)
+		} else {
+			e.cancel()
+		}
+	})()
+
+	for seen := 0; ; {
+		e.mu.Lock()
+		events, changed, finished, result, err := e.events, e.changed, e.finished, e.result, e.err
+		e.mu.Unlock()
+		for ; sink != nil && seen < len(events); seen++ {
+			sink(events[seen])
+		}
+		if finished {
+			if err != nil {
+				return sandbox.Result{}, err
+			}
+			result.FilesChanged = slices.Clone(result.FilesChanged)
+			result.Stdout, result.Stderr = sandbox.Output(events, sandbox.Stdout), sandbox.Output(events, sandbox.Stderr)
+			return result, nil
+		}
+		select {
+		case <-changed:
+		case <-detached:
+			return sandbox.Result{}, ctx.Err()
+		}
+	}
+}
+
+func (e *execution) attach() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.followers++
+	if e.abandoned != nil {
+		e.abandoned.Stop()
+	}
+}
+
+func (e *execution) detach() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.followers--; e.followers == 0 && !e.finished {
+		e.abandoned = time.AfterFunc(sandbox.ReattachWindow, e.cancel)
+	}
+}

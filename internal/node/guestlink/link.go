@@ -1,0 +1,67 @@
+// Package guestlink is the node's end of the guest protocol.
+//
+// It believes nothing. A frame that is malformed, out of turn or meant for
+// another operation is an error, after which the caller stops the sandbox. No
+// call has a deadline of its own, and every call returns once the link is closed.
+package guestlink
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
+)
+
+// Link is a session with one guest.
+type Link struct {
+	session *yamux.Session
+}
+
+// Open waits for the guest on conn to answer, and takes ownership of conn.
+func Open(ctx context.Context, conn io.ReadWriteCloser) (*Link, error) {
+	session, err := guestwire.NodeSession(conn)
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	link := &Link{session: session}
+	stop := context.AfterFunc(ctx, link.Close)
+	err = link.greet()
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		link.Close()
+		return nil, err
+	}
+	return link, nil
+}
+
+func (l *Link) greet() error {
+	conn, err := l.session.OpenStream()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	stream := guestwire.NewStream(conn)
+	if err := stream.Send(guestwire.FrameHello, guestwire.Hello{Major: guestwire.Major}); err != nil {
+		return err
+	}
+	var hello guestwire.Hello
+	if err := stream.Expect(guestwire.FrameHello, &hello); err != nil {
+		return err
+	}
+	if hello.Major != guestwire.Major {
+		return fmt.Errorf("the guest speaks protocol %d and the node %d; install all four programs from one release", hello.Major, guestwire.Major)
+	}
+	return nil
+}
+
+// Closed returns a channel that is closed when the session has ended.
+func (l *Link) Closed() <-chan struct{} { return l.session.CloseChan() }
+
+// Close ends the session.
+func (l *Link) Close() { l.session.Close() }

@@ -1,0 +1,161 @@
+package guestlink
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
+)
+
+// Job is a command as the guest needs it.
+type Job struct {
+	SandboxID   string
+	Argv        []string
+	Environment []string
+	Directory   string
+	Stdin       []byte
+	Limits      sandbox.Limits
+	Syscalls    []string
+}
+
+// Outcome is how the guest says that a command ended.
+type Outcome struct {
+	ExitCode int
+	// KilledBy is empty, MEMORY or PIDS.
+	KilledBy sandbox.KillReason
+}
+
+var errMismatch = errors.New("the guest answered for another operation")
+
+// Run runs a job, passing its output to the function as it comes. Ending ctx
+// asks the guest to kill the command; Run still waits for it to confirm.
+func (l *Link) Run(ctx context.Context, job Job, output func(sandbox.Stream, []byte)) (Outcome, error) {
+	conn, err := l.session.OpenStream()
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer conn.Close()
+	stream, request := guestwire.NewStream(conn), newRequest(job)
+	if err := stream.Send(guestwire.FrameRequest, request); err != nil {
+		return Outcome{}, err
+	}
+	defer context.AfterFunc(ctx, func() {
+		_ = stream.Send(guestwire.FrameKill, request.Identity) // The reader below sees any failure.
+	})()
+
+	var accepted guestwire.Identity
+	if err := stream.Expect(guestwire.FrameAccepted, &accepted); err != nil {
+		return Outcome{}, err
+	}
+	switch {
+	case accepted != request.Identity:
+		return Outcome{}, errMismatch
+	case time.Now().UnixMilli() > request.Bundle.ExpiresAt:
+		return Outcome{}, errors.New("the guest accepted the request after it had expired")
+	}
+	if request.Stdin {
+		stop, err := l.feed(request.Identity, job.Stdin)
+		if err != nil {
+			return Outcome{}, err
+		}
+		defer stop()
+	}
+	return receive(stream, request.Identity, output)
+}
+
+func newRequest(job Job) guestwire.Request {
+	bundle := guestwire.Bundle{
+		MemoryBytes: int64(job.Limits.MemoryBytes),
+		PIDsMax:     job.Limits.PIDsMax,
+		Syscalls:    job.Syscalls,
+		ExpiresAt:   time.Now().Add(guestwire.AcceptWindow).UnixMilli(),
+	}
+	return guestwire.Request{
+		Identity:    guestwire.Identity{SandboxID: job.SandboxID, OperationID: rand.Text(), BundleDigest: bundle.Digest()},
+		Bundle:      bundle,
+		Argv:        job.Argv,
+		Environment: job.Environment,
+		Directory:   job.Directory,
+		Stdin:       len(job.Stdin) > 0,
+	}
+}
+
+// feed sends the input on a stream of its own, where input that the command
+// never reads can't hold up a kill. Calling stop abandons the rest.
+func (l *Link) feed(identity guestwire.Identity, input []byte) (stop func(), err error) {
+	conn, err := l.session.OpenStream()
+	if err != nil {
+		return nil, err
+	}
+	var feeding sync.WaitGroup
+	feeding.Go(func() {
+		defer conn.Close()
+		if guestwire.NewStream(conn).Send(guestwire.FrameStdin, identity) == nil {
+			_, _ = conn.Write(input) // Unread input is no error.
+		}
+	})
+	return func() {
+		conn.Close()
+		feeding.Wait()
+	}, nil
+}
+
+func receive(stream *guestwire.Stream, identity guestwire.Identity, output func(sandbox.Stream, []byte)) (Outcome, error) {
+	budget := frameBudget{start: time.Now()}
+	for {
+		frame, err := stream.Receive()
+		if err != nil {
+			return Outcome{}, err
+		}
+		if !budget.spend(len(frame.Payload)) {
+			return Outcome{}, errors.New("the guest sent too many frames")
+		}
+		switch frame.Type {
+		case guestwire.FrameStdout:
+			output(sandbox.Stdout, frame.Payload)
+		case guestwire.FrameStderr:
+			output(sandbox.Stderr, frame.Payload)
+		default:
+			return decodeResult(frame, identity)
+		}
+	}
+}
+
+func decodeResult(frame guestwire.Frame, identity guestwire.Identity) (Outcome, error) {
+	var result guestwire.Result
+	if err := frame.Decode(guestwire.FrameResult, &result); err != nil {
+		return Outcome{}, err
+	}
+	if result.Identity != identity {
+		return Outcome{}, errMismatch
+	}
+	switch result.Breach {
+	case "":
+		return Outcome{ExitCode: int(result.ExitCode)}, nil
+	case guestwire.BreachMemory:
+		return Outcome{KilledBy: sandbox.KilledMemory}, nil
+	case guestwire.BreachPIDs:
+		return Outcome{KilledBy: sandbox.KilledPIDs}, nil
+	default:
+		return Outcome{}, fmt.Errorf("the guest reported an unknown breach, %.40q", result.Breach)
+	}
+}
+
+// frameBudget caps a command's frames, each of which becomes an event that the
+// node keeps. An honest guest sends one small frame a millisecond per stream at
+// most, which is half of this budget.
+type frameBudget struct {
+	start         time.Time
+	frames, bytes int64
+}
+
+func (b *frameBudget) spend(size int) bool {
+	b.frames++
+	b.bytes += int64(size)
+	return b.frames <= 1024+4*time.Since(b.start).Milliseconds()+b.bytes/2048
+}

@@ -1,0 +1,203 @@
+// Package node is the execution service. It implements the ports of package
+// sandbox over a [driver.Driver], and holds all that is the same for every
+// driver: admission, lifecycle, queues, deadlines, output caps and kill reasons.
+//
+// Each sandbox is an instance, with one goroutine that owns its machine from
+// boot to removal. Every other goroutine only queues work for it, or ends it.
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/node/driver"
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// memoryOfEndings is how long the id of a sandbox that has ended stays refused,
+// so that a late retry of its provision doesn't bring it back.
+const memoryOfEndings = 10 * time.Minute
+
+// Config is what a node is made of.
+type Config struct {
+	Driver driver.Driver
+	Images sandbox.Images
+	// Ceilings are the operator's, on each sandbox's limits.
+	Ceilings   sandbox.Limits
+	Capacity   sandbox.Capacity
+	Host       Host
+	Production sandbox.Production
+	// Log is the operator's, and may name host paths.
+	Log *slog.Logger
+}
+
+// Node implements [sandbox.Node].
+type Node struct {
+	sandbox.Images
+
+	config    Config
+	admission *admission
+	results   *retention
+
+	mu        sync.Mutex
+	draining  bool
+	instances map[string]*instance
+	// ended holds the error for each sandbox that was lately removed.
+	ended map[string]error
+}
+
+var _ sandbox.Node = (*Node)(nil)
+
+// New returns a node. Call [Node.Shutdown] to end it.
+func New(config Config) *Node {
+	return &Node{
+		Images:    config.Images,
+		config:    config,
+		admission: newAdmission(config.Capacity, config.Host),
+		results:   newRetention(retainedBytes),
+		instances: map[string]*instance{},
+		ended:     map[string]error{},
+	}
+}
+
+// Describe implements [sandbox.Node].
+func (n *Node) Describe(context.Context) (sandbox.Description, error) {
+	return n.config.Driver.Describe(), nil
+}
+
+// Provision implements [sandbox.Environment]. If ctx ends, the sandbox goes on
+// starting, for the caller to provision again or to destroy.
+func (n *Node) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Handle, error) {
+	if err := n.check(spec); err != nil {
+		return sandbox.Handle{}, err
+	}
+	s, err := n.findOrAdmit(spec)
+	if err != nil {
+		return sandbox.Handle{}, err
+	}
+	select {
+	case <-s.started:
+	case <-ctx.Done():
+		return sandbox.Handle{}, ctx.Err()
+	}
+	if s.startErr != nil {
+		return sandbox.Handle{}, s.startErr
+	}
+	if err := s.gone(); err != nil {
+		return sandbox.Handle{}, err
+	}
+	return s.handle, nil
+}
+
+func (n *Node) check(spec sandbox.Spec) error {
+	if err := spec.Validate(); err != nil {
+		return err
+	}
+	if err := spec.Limits.Validate(n.config.Ceilings); err != nil {
+		return err
+	}
+	return n.config.Production.Check(n.config.Driver.Describe(), spec.ImageDigest)
+}
+
+func (n *Node) findOrAdmit(spec sandbox.Spec) (*instance, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if s := n.instances[spec.EnvironmentID]; s != nil {
+		if !reflect.DeepEqual(s.spec, canonical(spec)) {
+			return nil, sandbox.ErrRejected.Errorf("the sandbox %s exists, with a different spec; mint a new environment_id", spec.EnvironmentID)
+		}
+		return s, nil
+	}
+	if err := n.ended[spec.EnvironmentID]; err != nil {
+		return nil, err
+	}
+	if n.draining {
+		return nil, sandbox.ErrUnavailable.Errorf("the node is shutting down")
+	}
+	release, err := n.admission.admit(n.config.Driver.Footprint(spec.Limits))
+	if err != nil {
+		return nil, err
+	}
+	s := newInstance(n, canonical(spec), release)
+	n.instances[spec.EnvironmentID] = s
+	go s.serve()
+	return s, nil
+}
+
+// canonical returns a copy that shares nothing with the caller's, and in which
+// no map is nil.
+func canonical(spec sandbox.Spec) sandbox.Spec {
+	spec.Environment = maps.Collect(maps.All(spec.Environment))
+	spec.Filter.Exceptions = maps.Collect(maps.All(spec.Filter.Exceptions))
+	spec.Filter.Groups = slices.Clone(spec.Filter.Groups)
+	return spec
+}
+
+// find returns the sandbox that a handle names, which may be ending.
+func (n *Node) find(handle sandbox.Handle) (*instance, error) {
+	n.mu.Lock()
+	s, ended := n.instances[handle.EnvironmentID], n.ended[handle.EnvironmentID]
+	n.mu.Unlock()
+	switch {
+	case s == nil && ended != nil:
+		return nil, ended
+	case s == nil:
+		return nil, sandbox.ErrGone.Errorf("the sandbox %.140q is gone, or never existed", handle.EnvironmentID)
+	case s.handle.TenantID != handle.TenantID:
+		return nil, s.suspectEscape("a handle named another tenant")
+	}
+	return s, nil
+}
+
+// forget drops a removed sandbox. One that never started may be tried again.
+func (n *Node) forget(s *instance) {
+	id := s.handle.EnvironmentID
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.instances, id)
+	if errors.Is(s.startErr, sandbox.ErrUnavailable) || errors.Is(s.startErr, sandbox.ErrRejected) {
+		return
+	}
+	n.ended[id] = s.gone()
+	time.AfterFunc(memoryOfEndings, func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		delete(n.ended, id)
+	})
+}
+
+// Destroy implements [sandbox.Environment]. After a failure it may be called
+// again, and the sandbox counts against capacity meanwhile.
+func (n *Node) Destroy(ctx context.Context, handle sandbox.Handle) error {
+	s, err := n.find(handle)
+	if errors.Is(err, sandbox.ErrGone) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	s.end(sandbox.KilledCancelled, "was destroyed")
+	return s.awaitRemoval(ctx)
+}
+
+// Shutdown admits no more sandboxes, and ends those that there are. Their
+// commands get SERVICE_SHUTDOWN.
+func (n *Node) Shutdown(ctx context.Context) error {
+	n.mu.Lock()
+	n.draining = true
+	instances := slices.Collect(maps.Values(n.instances))
+	n.mu.Unlock()
+	for _, s := range instances {
+		s.end(sandbox.KilledShutdown, "ended when its node shut down")
+	}
+	var errs []error
+	for _, s := range instances {
+		errs = append(errs, s.awaitRemoval(ctx))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,126 @@
+package nodewire
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	"connectrpc.com/connect"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// Client implements [sandbox.Node] by calling one. It never retries.
+type Client struct {
+	http    connect.HTTPClient
+	url     string
+	options connect.ClientOption
+}
+
+var _ sandbox.Node = (*Client)(nil)
+
+// NewClient returns a client of the node at url. The HTTP client must speak HTTP/2.
+func NewClient(httpClient connect.HTTPClient, url string) *Client {
+	return &Client{http: httpClient, url: url, options: connect.WithClientOptions(
+		connect.WithCodec(newCodec()),
+		connect.WithReadMaxBytes(maxReplyBytes),
+		connect.WithSendMaxBytes(maxRequestBytes),
+		connect.WithAcceptCompression("gzip", nil, nil),
+	)}
+}
+
+func call[Reply, Request any](ctx context.Context, c *Client, procedure string, request Request) (Reply, error) {
+	reply, err := connect.NewClient[Request, Reply](c.http, c.url+procedure, c.options).CallUnary(ctx, connect.NewRequest(&request))
+	if err != nil {
+		var nothing Reply
+		return nothing, decodeError(ctx, err)
+	}
+	return *reply.Msg, nil
+}
+
+func do[Request any](ctx context.Context, c *Client, procedure string, request Request) error {
+	_, err := call[none](ctx, c, procedure, request)
+	return err
+}
+
+// Describe implements [sandbox.Node].
+func (c *Client) Describe(ctx context.Context) (sandbox.Description, error) {
+	return call[sandbox.Description](ctx, c, describeCall, none{})
+}
+
+// Provision implements [sandbox.Environment].
+func (c *Client) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Handle, error) {
+	return call[sandbox.Handle](ctx, c, provisionCall, spec)
+}
+
+// Destroy implements [sandbox.Environment].
+func (c *Client) Destroy(ctx context.Context, handle sandbox.Handle) error {
+	return do(ctx, c, destroyCall, handle)
+}
+
+// Execute implements [sandbox.Environment].
+func (c *Client) Execute(ctx context.Context, handle sandbox.Handle, command sandbox.Command, sink sandbox.Sink) (sandbox.Result, error) {
+	// Here too, so that an oversized command gets its own message.
+	if err := command.Validate(); err != nil {
+		return sandbox.Result{}, err
+	}
+	// The stream outlives a cancellation, to bring back the result.
+	streaming, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	stream := connect.NewClient[executeRequest, executeReply](c.http, c.url+executeCall, c.options).CallBidiStream(streaming)
+	var sending sync.WaitGroup
+	defer func() {
+		hangUp()
+		sending.Wait()
+		_ = stream.CloseResponse() // Both only release the stream.
+	}()
+	// Receive reports why a send failed.
+	_ = stream.Send(&executeRequest{Handle: handle, Command: &command})
+	sending.Go(func() {
+		defer stream.CloseRequest()
+		select {
+		case <-streaming.Done():
+		case <-ctx.Done():
+			if errors.Is(context.Cause(ctx), sandbox.ErrDetached) {
+				hangUp()
+			} else {
+				_ = stream.Send(&executeRequest{Cancel: true})
+			}
+		}
+	})
+
+	var events []sandbox.Event
+	for received := int64(0); ; {
+		reply, err := stream.Receive()
+		switch {
+		case err != nil:
+			return sandbox.Result{}, decodeError(ctx, err)
+		case reply.Result != nil:
+			reply.Result.Stdout, reply.Result.Stderr = sandbox.Output(events, sandbox.Stdout), sandbox.Output(events, sandbox.Stderr)
+			return *reply.Result, nil
+		case reply.Event != nil:
+			if received += int64(len(reply.Event.Data)); received > sandbox.MaxOutputBytes {
+				return sandbox.Result{}, sandbox.ErrUnavailable.Errorf("the node sent more output than any command may have")
+			}
+			events = append(events, *reply.Event)
+			if sink != nil {
+				sink(*reply.Event)
+			}
+		}
+	}
+}
+
+// Image implements [sandbox.Images].
+func (c *Client) Image(ctx context.Context, digest sandbox.Digest) (sandbox.Image, error) {
+	return call[sandbox.Image](ctx, c, imageCall, digest)
+}
+
+// InstallImage implements [sandbox.Images].
+func (c *Client) InstallImage(ctx context.Context, digest sandbox.Digest, blobs io.Reader) (sandbox.Image, error) {
+	return upload[sandbox.Image](ctx, c, installImageCall, digest, blobs)
+}
+
+// RemoveImage implements [sandbox.Images].
+func (c *Client) RemoveImage(ctx context.Context, digest sandbox.Digest) error {
+	return do(ctx, c, removeImageCall, digest)
+}

@@ -1,0 +1,114 @@
+package nodewire
+
+import (
+	"context"
+	"math"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// A node that control starts as its child talks over one inherited socket. The
+// socket has no name, so holding it is the credential, and its end tells the
+// node that control is gone.
+
+// PrivateFD is the descriptor on which such a node inherits the socket.
+const PrivateFD = 3
+
+// Settings are that node's only argument, as JSON. They hold no secret.
+type Settings struct {
+	Mechanism  sandbox.Mechanism  `json:"mechanism"`
+	DataDir    string             `json:"data_dir"`
+	Ceilings   sandbox.Limits     `json:"ceilings"`
+	Capacity   sandbox.Capacity   `json:"capacity"`
+	Production sandbox.Production `json:"production"`
+}
+
+// FatalPrefix begins the line with which a node says on stderr why it gave up.
+const FatalPrefix = "glovebox-node: "
+
+func plainHTTP2() *http.Protocols {
+	var protocols http.Protocols
+	protocols.SetUnencryptedHTTP2(true)
+	return &protocols
+}
+
+// DialPrivate returns a client of the node at the other end of conn. Make one
+// call before making any at once, so that they all find the connection open.
+func DialPrivate(conn net.Conn) *Client {
+	var dialed atomic.Bool
+	transport := &http.Transport{
+		Protocols:          plainHTTP2(),
+		DisableCompression: true,
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			if dialed.Swap(true) {
+				return nil, net.ErrClosed
+			}
+			return conn, nil
+		},
+	}
+	return NewClient(&http.Client{Transport: transport}, "http://node")
+}
+
+// farewellTimeout is how long the last results get to reach control.
+const farewellTimeout = 5 * time.Second
+
+// ServePrivate serves a node on conn, until the other end closes it or ctx ends.
+// It then calls shutdown, and lets the calls that this ends deliver their results.
+func ServePrivate(ctx context.Context, conn net.Conn, node sandbox.Node, shutdown func() error) error {
+	listener := &singleListener{conn: conn}
+	listener.open, listener.close = context.WithCancel(context.Background())
+	server := &http.Server{
+		Handler:   NewHandler(node),
+		Protocols: plainHTTP2(),
+		// Admission is the node's business, and there is no second connection to turn to.
+		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: math.MaxInt32},
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			if state == http.StateClosed {
+				listener.close()
+			}
+		},
+	}
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	defer server.Close()
+	serving.Go(func() { _ = server.Serve(listener) }) // It can only say that the listener closed.
+	select {
+	case <-listener.open.Done():
+		return shutdown()
+	case <-ctx.Done():
+		err := shutdown()
+		farewell, cancel := context.WithTimeout(context.Background(), farewellTimeout)
+		defer cancel()
+		_ = server.Shutdown(farewell) // A caller that won't read has lost its result.
+		return err
+	}
+}
+
+// singleListener accepts a connection that already exists.
+type singleListener struct {
+	conn     net.Conn
+	accepted bool
+	open     context.Context
+	close    context.CancelFunc
+}
+
+func (l *singleListener) Accept() (net.Conn, error) {
+	if !l.accepted {
+		l.accepted = true
+		return l.conn, nil
+	}
+	<-l.open.Done()
+	return nil, net.ErrClosed
+}
+
+func (l *singleListener) Close() error {
+	l.close()
+	return nil
+}
+
+func (l *singleListener) Addr() net.Addr { return l.conn.LocalAddr() }

@@ -1,0 +1,114 @@
+// Package nodewire carries the ports of package sandbox between control and a
+// node. [NewHandler] serves a [sandbox.Node], and [NewClient] is one.
+//
+// The protocol is Connect over HTTP/2. Messages are the ports' own types in
+// CBOR, keyed by their JSON names, so that output and file names stay bytes. A
+// peer ignores fields that it doesn't know; any other change is a new version
+// in the procedures' path.
+package nodewire
+
+import (
+	"github.com/fxamacker/cbor/v2"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+const service = "/glovebox.node.v1.Node/"
+
+// The procedures.
+const (
+	describeCall     = service + "Describe"
+	provisionCall    = service + "Provision"
+	executeCall      = service + "Execute"
+	destroyCall      = service + "Destroy"
+	resolveCall      = service + "Resolve"
+	statCall         = service + "Stat"
+	readCall         = service + "Read"
+	writeCall        = service + "Write"
+	listCall         = service + "List"
+	mkdirCall        = service + "Mkdir"
+	symlinkCall      = service + "Symlink"
+	removeCall       = service + "Remove"
+	renameCall       = service + "Rename"
+	provenanceCall   = service + "Provenance"
+	imageCall        = service + "Image"
+	installImageCall = service + "InstallImage"
+	removeImageCall  = service + "RemoveImage"
+)
+
+const (
+	// The largest request is a command with its stdin.
+	maxRequestBytes = sandbox.MaxStdinBytes + 2<<20
+	// The largest reply is a listing.
+	maxReplyBytes = sandbox.MaxListEntries * (sandbox.MaxPathBytes + 256)
+	chunkBytes    = 128 << 10
+)
+
+type none struct{}
+
+// executeRequest opens an Execute stream with a command. A later one cancels
+// it: were a kill asked for by ending the stream, it would look like a lost
+// connection, and there would be no way back for the result.
+type executeRequest struct {
+	Handle  sandbox.Handle   `json:"handle"`
+	Command *sandbox.Command `json:"command,omitempty"`
+	Cancel  bool             `json:"cancel,omitempty"`
+}
+
+// executeReply is an event, or last the result. That omits the output, which
+// the events have carried.
+type executeReply struct {
+	Event  *sandbox.Event  `json:"event,omitempty"`
+	Result *sandbox.Result `json:"result,omitempty"`
+}
+
+// fileRequest holds the arguments of any operation on a workspace.
+type fileRequest struct {
+	Handle sandbox.Handle `json:"handle"`
+	Path   string         `json:"path"`
+	// Target is a link's target, or the new name in a rename.
+	Target   string               `json:"target,omitempty"`
+	MaxBytes int64                `json:"max_bytes,omitempty"`
+	Write    sandbox.WriteOptions `json:"write,omitzero"`
+	List     sandbox.ListOptions  `json:"list,omitzero"`
+}
+
+// uploadChunk is a piece of a stream to the node. The first has the header.
+// Only End completes the content, so a broken upload is never taken for a short one.
+type uploadChunk[Header any] struct {
+	Header *Header `json:"header,omitempty"`
+	Data   []byte  `json:"data,omitempty"`
+	End    bool    `json:"end,omitempty"`
+}
+
+// readReply is a piece of a file, or last the description of the whole.
+type readReply struct {
+	Data     []byte            `json:"data,omitempty"`
+	Transfer *sandbox.Transfer `json:"transfer,omitempty"`
+}
+
+// codec implements connect.Codec.
+type codec struct {
+	cbor.EncMode
+	cbor.DecMode
+}
+
+func (codec) Name() string { return "cbor" }
+
+func newCodec() codec {
+	encoder, err := cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.EncMode()
+	if err != nil {
+		panic(err)
+	}
+	decoder, err := cbor.DecOptions{
+		DupMapKey:         cbor.DupMapKeyEnforcedAPF,
+		FieldNameMatching: cbor.FieldNameMatchingCaseSensitive,
+		MaxNestedLevels:   16,
+		MaxArrayElements:  2 * sandbox.MaxListEntries,
+		UTF8:              cbor.UTF8DecodeInvalid,
+	}.DecMode()
+	if err != nil {
+		panic(err)
+	}
+	return codec{encoder, decoder}
+}
