@@ -34,3 +34,6 @@ func isVariableName(name string) bool {
 	}
 	return name != ""
 }
+
+// Variable returns the name of the variable that holds the secret, if one does.
+func (r Reference) Variable() (string, bool) { return strings.CutPrefix(string(r), envScheme) }

@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"unicode/utf8"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// resultJSON is a result as callers see it. Its names never change. Where bytes
+// aren't UTF-8, the text is lossy and a base64 field appears beside it.
+type resultJSON struct {
+	CommandID      string              `json:"command_id"`
+	ExitCode       *int                `json:"exit_code"`
+	KilledBy       *sandbox.KillReason `json:"killed_by"`
+	TimedOut       bool                `json:"timed_out"`
+	TimeoutSeconds float64             `json:"timeout_seconds"`
+	// Exhausted says which limit is behind DISK.
+	Exhausted sandbox.DiskResource `json:"exhausted,omitempty"`
+
+	Stdout          string `json:"stdout"`
+	StdoutBase64    []byte `json:"stdout_base64,omitempty"`
+	Stderr          string `json:"stderr"`
+	StderrBase64    []byte `json:"stderr_base64,omitempty"`
+	StdoutTruncated bool   `json:"stdout_truncated"`
+	StderrTruncated bool   `json:"stderr_truncated"`
+
+	DurationMS            int64        `json:"duration_ms"`
+	FilesChangedTruncated bool         `json:"files_changed_truncated"`
+	FilesChanged          []changeJSON `json:"files_changed"`
+	// OutError says why --out could not copy every file.
+	OutError string `json:"out_error,omitempty"`
+}
+
+type changeJSON struct {
+	Path       string         `json:"path"`
+	PathBase64 []byte         `json:"path_base64,omitempty"`
+	Change     sandbox.Change `json:"change"`
+	Kind       sandbox.Kind   `json:"kind,omitempty"`
+	SizeBytes  int64          `json:"size_bytes"`
+	SHA256     *string        `json:"sha256"`
+	Unhashed   bool           `json:"unhashed,omitempty"`
+}
+
+func newResultJSON(commandID string, result sandbox.Result, outErr error) resultJSON {
+	r := resultJSON{
+		CommandID: commandID, ExitCode: result.ExitCode, KilledBy: nullIfEmpty(result.KilledBy),
+		TimedOut: result.TimedOut, TimeoutSeconds: result.Timeout.Seconds(), Exhausted: result.Exhausted,
+		Stdout: string(result.Stdout), StdoutBase64: unlessText(result.Stdout), StdoutTruncated: result.StdoutTruncated,
+		Stderr: string(result.Stderr), StderrBase64: unlessText(result.Stderr), StderrTruncated: result.StderrTruncated,
+		DurationMS: result.Duration.Milliseconds(), FilesChangedTruncated: result.FilesChangedTruncated, FilesChanged: []changeJSON{},
+	}
+	for _, change := range result.FilesChanged {
+		if change.Kind == sandbox.KindFile {
+			change.Kind = ""
+		}
+		r.FilesChanged = append(r.FilesChanged, changeJSON{
+			Path: change.Path, PathBase64: unlessText([]byte(change.Path)), Change: change.Change, Kind: change.Kind,
+			SizeBytes: change.SizeBytes, SHA256: nullIfEmpty(change.SHA256), Unhashed: change.Unhashed,
+		})
+	}
+	if outErr != nil {
+		r.OutError = outErr.Error()
+	}
+	return r
+}
+
+func nullIfEmpty[T ~string](text T) *T {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+func unlessText(data []byte) []byte {
+	if utf8.Valid(data) {
+		return nil
+	}
+	return data
+}

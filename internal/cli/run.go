@@ -1,0 +1,259 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/spf13/cobra"
+
+	"github.com/glovebox-sh/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/internal/control/environment"
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+type runFlags struct {
+	inputs      []string
+	out         string
+	stdin       bool
+	variables   []string
+	timeout     time.Duration
+	json        bool
+	showChanges bool
+}
+
+func newRunCommand(global *globalFlags) *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- PROGRAM [ARG...]",
+		Short: "Run one command in a new sandbox",
+		Long: `Run one command in a new sandbox, stream its output, and remove the sandbox.
+
+The exit code is the command's own; 124 after a timeout, 137 when another limit
+killed it, and 125 when Glovebox itself failed.`,
+		Example: `  glovebox run -- python3 -c 'print(6 * 7)'
+  glovebox run --in sales.csv --in report.py --out results -- python3 report.py
+  glovebox run --timeout 10s --memory 256MiB --json -- sh -c 'make test'`,
+		RunE: func(cmd *cobra.Command, argv []string) error {
+			if len(argv) == 0 {
+				return errors.New("there is nothing to run; write `glovebox run -- PROGRAM [ARG...]`")
+			}
+			if !cmd.Flags().Changed("show-changes") {
+				f.showChanges = isTerminal(os.Stderr)
+			}
+			s, err := global.newSession()
+			if err != nil {
+				return err
+			}
+			return s.run(cmd.Context(), f, argv)
+		},
+	}
+	f.register(cmd, &global.overrides)
+	return cmd
+}
+
+func (f *runFlags) register(cmd *cobra.Command, o *overrides) {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	// What follows the program is the program's.
+	flags.SetInterspersed(false)
+	flags.StringArrayVar(&f.inputs, "in", nil, "copy the file or folder at `PATH` into the workspace (repeatable)")
+	flags.Func("out", "copy created and modified files to `DIR`", func(text string) (err error) {
+		f.out, err = parseText[string](text)
+		return err
+	})
+	flags.BoolVar(&f.stdin, "stdin", false, "give the command this program's stdin, up to 64MiB")
+	flags.StringArrayVar(&f.variables, "env", nil, "set a variable, as `NAME=VALUE` (repeatable)")
+	registerSandboxFlags(cmd, o)
+	override(o, flags, "timeout", "limits.wall_clock_seconds", func(text string) (seconds int64, err error) {
+		f.timeout, err = parseTimeout(text)
+		return int64((f.timeout-1)/time.Second) + 1, err
+	}, func(s *config.Settings) *int64 { return &s.Limits.WallClockSeconds }, "kill the command after this `TIME` (default 5m)")
+	override(o, flags, "cpu", "limits.cpu_millicores", parseCPU,
+		func(s *config.Settings) *int64 { return &s.Limits.CPUMillicores }, "throttle to this many `CORES`, like 0.5 or 500m (default 2000m)")
+	override(o, flags, "memory", "limits.memory_bytes", sandbox.ParseBytes,
+		func(s *config.Settings) *sandbox.Bytes { return &s.Limits.MemoryBytes }, "allow this `SIZE` of memory (default 2GiB)")
+	override(o, flags, "pids", "limits.pids_max", parseCount,
+		func(s *config.Settings) *int64 { return &s.Limits.PIDsMax }, "allow this `COUNT` of processes and threads (default 512)")
+	override(o, flags, "disk", "limits.workspace_bytes", sandbox.ParseBytes,
+		func(s *config.Settings) *sandbox.Bytes { return &s.Limits.WorkspaceBytes }, "allow this `SIZE` of workspace (default 4GiB)")
+	override(o, flags, "inodes", "limits.inodes_max", parseCount,
+		func(s *config.Settings) *int64 { return &s.Limits.InodesMax }, "allow this `COUNT` of files and folders (default 100000)")
+	override(o, flags, "max-output", "output.maximum_bytes", sandbox.ParseBytes,
+		func(s *config.Settings) *sandbox.Bytes { return &s.Output.MaximumBytes }, "allow this `SIZE` of stdout and stderr together (default 4MiB)")
+	flags.BoolVar(&f.json, "json", false, "print the result as JSON, and exit with 0 whenever there is one")
+	flags.BoolVar(&f.showChanges, "show-changes", false, "list the changed files on stderr (default on a terminal)")
+}
+
+func registerSandboxFlags(cmd *cobra.Command, o *overrides) {
+	override(o, cmd.Flags(), "image", "image", parseText[string],
+		func(s *config.Settings) *string { return &s.Image }, "boot the pulled or imported image `REF` (default host, this machine's /usr)")
+	override(o, cmd.Flags(), "mechanism", "mechanism", parseText[sandbox.Mechanism],
+		func(s *config.Settings) *sandbox.Mechanism { return &s.Mechanism }, "isolate with the mechanism `NAME` (default gvisor)")
+}
+
+// job is a run whose every argument has been checked.
+type job struct {
+	runFlags
+	command   sandbox.Command
+	variables map[string]string
+	upload    *upload
+}
+
+func (s *session) run(ctx context.Context, f runFlags, argv []string) error {
+	j, err := s.newJob(f, argv)
+	if err != nil {
+		return err
+	}
+	if err := s.openData(); err != nil {
+		return err
+	}
+	digest, err := s.resolveImage()
+	if err != nil {
+		return err
+	}
+	if f.stdin {
+		if j.command.Stdin, err = readStdin(ctx); err != nil {
+			return err
+		}
+	}
+	return s.withNode(ctx, func() error {
+		handle, err := s.provision(ctx, digest, j.variables)
+		if err != nil {
+			return err
+		}
+		return s.runIn(ctx, handle, j)
+	})
+}
+
+func (s *session) newJob(f runFlags, argv []string) (j job, err error) {
+	// The port takes no relative program, but at a prompt ./x is plain enough.
+	if program := argv[0]; strings.Contains(program, "/") && !path.IsAbs(program) {
+		argv = append([]string{path.Join(sandbox.WorkspaceRoot, program)}, argv[1:]...)
+	}
+	j = job{runFlags: f, command: sandbox.Command{
+		ID: uuid.NewString(), Argv: argv, Timeout: f.timeout, MaximumOutputBytes: int64(s.settings.Output.MaximumBytes),
+	}}
+	if err := j.command.Validate(); err != nil {
+		return j, err
+	}
+	if j.variables, err = parseVariables(f.variables); err != nil {
+		return j, err
+	}
+	if err := s.variables.CheckCaller(j.variables); err != nil {
+		return j, fmt.Errorf("--env: %w", err)
+	}
+	if err := checkDestination(f.out); err != nil {
+		return j, err
+	}
+	j.upload, err = planUpload(f.inputs, s.settings)
+	return j, err
+}
+
+func (s *session) runIn(ctx context.Context, handle sandbox.Handle, j job) error {
+	files := s.node.Workspace(handle)
+	if err := j.upload.send(ctx, files); err != nil {
+		return err
+	}
+	var destination *download
+	if j.out != "" {
+		var err error
+		if destination, err = openDownload(j.out, files, j.upload, s.settings); err != nil {
+			return err
+		}
+		defer destination.close()
+	}
+	s.warnBefore(j)
+
+	running, abandon := context.WithCancelCause(ctx)
+	defer abandon(nil)
+	relay := &outputRelay{onFailure: abandon}
+	var sink sandbox.Sink
+	if !j.json {
+		sink = relay.write
+	}
+	result, err := s.node.Execute(running, handle, j.command, sink)
+	if err != nil {
+		return err
+	}
+	var copyErr error
+	if destination != nil && running.Err() == nil {
+		copyErr = destination.receive(ctx, result)
+	}
+	if j.json {
+		if copyErr != nil {
+			say("%v", copyErr)
+		}
+		return printJSON(newResultJSON(j.command.ID, result, copyErr))
+	}
+	if errors.Is(relay.err, syscall.EPIPE) {
+		return exitCode(exitSignalled + syscall.SIGPIPE)
+	}
+	relay.endLine(j.showChanges && len(result.FilesChanged) > 0 || result.KilledBy != "" || copyErr != nil)
+	if j.showChanges {
+		printChanges(result)
+	}
+	if result.KilledBy == sandbox.KilledCancelled && running.Err() != nil {
+		return context.Cause(running)
+	}
+	if result.KilledBy != "" {
+		say("%s", describeKill(result, s.settings))
+	}
+	if err := errors.Join(relay.err, copyErr); err != nil {
+		return err
+	}
+	return exitCodeOf(result)
+}
+
+// warnBefore says what won't be as the user may expect.
+func (s *session) warnBefore(j job) {
+	for _, name := range slices.Sorted(maps.Keys(j.variables)) {
+		if environment.Synthesized(name) {
+			say("--env %s has no effect, as Glovebox sets it; run `env %s=… PROGRAM` instead", name, name)
+		}
+	}
+	for _, skipped := range j.upload.skipped {
+		say("--in left out %s, which is not a file, folder or link", printable(skipped))
+	}
+	if s.node.Description.Mechanism == sandbox.Fake {
+		say("the mechanism fake runs nothing; this result is made up")
+	}
+	var gaps []string
+	for _, gap := range s.node.Description.Gaps {
+		gaps = append(gaps, gap.Limit)
+	}
+	if len(gaps) > 0 {
+		say("this host can't enforce a hard limit on %s; `glovebox doctor` says why, and how to fix it", strings.Join(gaps, ", "))
+	}
+}
+
+func readStdin(ctx context.Context) ([]byte, error) {
+	var input []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		input, err = io.ReadAll(io.LimitReader(os.Stdin, sandbox.MaxStdinBytes+1))
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case err := <-done:
+		if err != nil {
+			return nil, fmt.Errorf("can't read stdin: %w", cause(err))
+		}
+	}
+	if len(input) > sandbox.MaxStdinBytes {
+		return nil, fmt.Errorf("stdin is over %s; pass the data as a file, with --in", sandbox.Bytes(sandbox.MaxStdinBytes))
+	}
+	return input, nil
+}

@@ -1,0 +1,106 @@
+// Package config holds the operator's settings: their defaults, their file, and
+// the combinations that refuse to start. Start at [Load].
+package config
+
+import (
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// Settings is the whole settings file. The YAML names never change.
+type Settings struct {
+	DeploymentMode string            `yaml:"deployment_mode"`
+	AuthMode       string            `yaml:"auth_mode"`
+	Mechanism      sandbox.Mechanism `yaml:"mechanism"`
+	// DataDir is empty for the user's default.
+	DataDir string `yaml:"data_dir"`
+	Image   string `yaml:"image"`
+
+	Limits      sandbox.Limits      `yaml:"limits"`
+	Ceilings    sandbox.Limits      `yaml:"ceilings"`
+	Capacity    sandbox.Capacity    `yaml:"capacity"`
+	OnQuota     sandbox.QuotaAction `yaml:"on_quota"`
+	Output      Output              `yaml:"output"`
+	Filesystem  Filesystem          `yaml:"filesystem"`
+	Process     Process             `yaml:"process"`
+	Environment Environment         `yaml:"environment"`
+	Registries  []Registry          `yaml:"registries"`
+
+	origins origins
+}
+
+// Output caps what a command may print.
+type Output struct {
+	// MaximumBytes is for stdout and stderr together.
+	MaximumBytes sandbox.Bytes `yaml:"maximum_bytes"`
+}
+
+// Filesystem caps one file on its way in or out of a workspace.
+type Filesystem struct {
+	UploadBytes   sandbox.Bytes `yaml:"upload_bytes"`
+	DownloadBytes sandbox.Bytes `yaml:"download_bytes"`
+	// MaxFileBytes applies in both directions.
+	MaxFileBytes sandbox.Bytes `yaml:"max_file_bytes"`
+}
+
+// Process holds the rules for what a command may do.
+type Process struct {
+	InnerFilter sandbox.SyscallFilter `yaml:"inner_filter"`
+}
+
+// Environment names the variables that pass from control's environment to sandboxes.
+type Environment struct {
+	Pass []string `yaml:"pass"`
+	// PassFile holds more names, one to a line.
+	PassFile string `yaml:"pass_file"`
+}
+
+// Registry is a login to an image registry.
+type Registry struct {
+	Registry string `yaml:"registry"`
+	Username string `yaml:"username"`
+	// Password is a secret's reference, never the secret.
+	Password string `yaml:"password"`
+}
+
+// The values of deployment_mode and auth_mode that allow development sandboxes.
+const (
+	developmentMode = "development"
+	devAuth         = "dev"
+)
+
+const defaultTemporaryBytes = 512 << 20
+
+// Default returns the settings that apply without a file.
+func Default() *Settings {
+	ceilings := sandbox.HardCeilings()
+	ceilings.CPUMillicores = 64_000
+	ceilings.MemoryBytes = 64 << 30
+	ceilings.WorkspaceBytes = 256 << 30
+	ceilings.TemporaryBytes = 32 << 30
+	ceilings.LifetimeSeconds = 7 * 24 * 60 * 60
+	return &Settings{
+		DeploymentMode: developmentMode,
+		AuthMode:       devAuth,
+		Mechanism:      sandbox.GVisor,
+		Image:          string(sandbox.HostImage),
+		Limits: sandbox.Limits{
+			CPUMillicores:      2000,
+			MemoryBytes:        2 << 30,
+			PIDsMax:            512,
+			WorkspaceBytes:     4 << 30,
+			InodesMax:          100_000,
+			TemporaryBytes:     defaultTemporaryBytes,
+			WallClockSeconds:   300,
+			FilesChangedMax:    1000,
+			StartBudgetSeconds: 30,
+			LifetimeSeconds:    24 * 60 * 60,
+		},
+		Ceilings:   ceilings,
+		Capacity:   sandbox.Capacity{Sandboxes: 256, MemoryOvercommit: 8, TaskOvercommit: 8, DiskOvercommit: 16, FreeDiskBytes: 256 << 20},
+		OnQuota:    sandbox.QuotaKill,
+		Output:     Output{MaximumBytes: 4 << 20},
+		Filesystem: Filesystem{UploadBytes: 512 << 20, DownloadBytes: 512 << 20, MaxFileBytes: 512 << 20},
+		Process:    Process{InnerFilter: sandbox.DefaultFilter()},
+		origins:    origins{},
+	}
+}

@@ -1,0 +1,107 @@
+// Package embedded starts glovebox-node as control's child, for when no node is
+// configured. It is the only place where control starts a process.
+package embedded
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
+)
+
+const program = "glovebox-node"
+
+// Node is a running child. It ends, with all of its sandboxes, when it is closed
+// or when this process dies.
+type Node struct {
+	sandbox.Node
+	Description sandbox.Description
+
+	cmd  *exec.Cmd
+	conn net.Conn
+	log  *nodeLog
+}
+
+// Start starts the node that lies beside this executable, and waits for it to
+// answer. Its log goes to log.
+func Start(ctx context.Context, settings nodewire.Settings, log io.Writer) (*Node, error) {
+	path, err := findProgram()
+	if err != nil {
+		return nil, err
+	}
+	argument, err := json.Marshal(settings)
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{log: &nodeLog{to: log}}
+	// The environment is empty, so that no secret of control's can be read from the node.
+	n.cmd = &exec.Cmd{Path: path, Args: []string{program, string(argument)}, Env: []string{}, Dir: "/", Stderr: n.log}
+	if n.conn, err = startConnected(n.cmd); err != nil {
+		return nil, err
+	}
+	n.Node = nodewire.DialPrivate(n.conn)
+	if n.Description, err = n.Describe(ctx); err != nil {
+		if failure := n.Close(); failure != nil && ctx.Err() == nil {
+			return nil, failure
+		}
+		return nil, err
+	}
+	return n, nil
+}
+
+func findProgram() (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", fmt.Errorf("can't find this program's own directory: %w", err)
+	}
+	path := filepath.Join(filepath.Dir(self), program)
+	if _, err := os.Stat(path); err != nil && supported {
+		return "", fmt.Errorf("can't find %s in %q; install all four programs in one directory", program, filepath.Dir(self))
+	}
+	return path, nil
+}
+
+// Close ends the node, and returns once it has removed all that it made.
+func (n *Node) Close() error {
+	n.conn.Close()
+	err := n.cmd.Wait()
+	if err != nil && n.log.fatal != "" {
+		return errors.New(n.log.fatal)
+	} else if err != nil {
+		return fmt.Errorf("the node ended (%w); the next start reclaims what it left", err)
+	}
+	return nil
+}
+
+// nodeLog passes the node's log on, and picks out the line that says why it gave up.
+type nodeLog struct {
+	to      io.Writer
+	pending []byte
+	fatal   string
+}
+
+func (l *nodeLog) Write(data []byte) (int, error) {
+	l.pending = append(l.pending, data...)
+	for {
+		line, rest, whole := bytes.Cut(l.pending, []byte("\n"))
+		if !whole {
+			return len(data), nil
+		}
+		if reason, ok := strings.CutPrefix(string(line), nodewire.FatalPrefix); ok {
+			l.fatal = reason
+		} else {
+			_, _ = fmt.Fprintf(l.to, "%s\n", line) // A lost log line must not stop the node.
+		}
+		l.pending = rest
+	}
+}
