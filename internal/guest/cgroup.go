@@ -52,14 +52,7 @@ func (c *cgroup) breach() (guestwire.Breach, error) {
 	} else if refused {
 		return guestwire.BreachPIDs, nil
 	}
-	used, err := c.read("memory.current", "")
-	if err != nil || used+c.inheritedScratch <= c.memoryLimit {
-		return "", err
-	}
-	// The command may have deleted what it inherited.
-	scratch, err := scratchBytes()
-	c.inheritedScratch = min(c.inheritedScratch, scratch)
-	if err != nil || used+c.inheritedScratch <= c.memoryLimit {
+	if over, err := c.overMemory(); err != nil || !over {
 		return "", err
 	}
 	return guestwire.BreachMemory, nil
@@ -112,16 +105,4 @@ func (c *cgroup) read(file, prefix string) (int64, error) {
 		return 0, fmt.Errorf("reading %s: %w", file, err)
 	}
 	return strconv.ParseInt(strings.TrimSpace(strings.TrimPrefix(string(buffer[:n]), prefix)), 10, 64)
-}
-
-func scratchBytes() (int64, error) {
-	var total int64
-	for _, directory := range scratchDirectories {
-		var usage unix.Statfs_t
-		if err := unix.Statfs(directory, &usage); err != nil {
-			return 0, fmt.Errorf("measuring %s: %w", directory, err)
-		}
-		total += int64(usage.Blocks-usage.Bfree) * usage.Bsize
-	}
-	return total, nil
 }

@@ -1,0 +1,76 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// overMemory reports whether the command holds more than its limit in memory
+// that can't be reclaimed. No one counter says that. Each of these three counts
+// too much, in its own way, so the command is over only if all of them are.
+func (c *cgroup) overMemory() (bool, error) {
+	// This is the cheap one: the others make gVisor scan its pages.
+	var system unix.Sysinfo_t
+	if err := unix.Sysinfo(&system); err != nil {
+		return false, err
+	}
+	if system.Freeram > 0 && int64(system.Totalram-system.Freeram)*int64(system.Unit) <= c.memoryLimit {
+		return false, nil
+	}
+
+	// The command's own, with files that it has mapped, which Linux would evict.
+	used, err := c.read("memory.current", "")
+	if err != nil {
+		return false, err
+	}
+	scratch, err := scratchBytes()
+	// It may have deleted what it inherited.
+	c.inheritedScratch = min(c.inheritedScratch, scratch)
+	if err != nil || used+c.inheritedScratch <= c.memoryLimit {
+		return false, err
+	}
+
+	// Without mapped files, but with the guest itself.
+	anonymous, err := anonymousBytes()
+	return anonymous > c.memoryLimit, err
+}
+
+// scratchBytes measures the files that live in memory.
+func scratchBytes() (int64, error) {
+	var total int64
+	for _, directory := range scratchDirectories {
+		var usage unix.Statfs_t
+		if err := unix.Statfs(directory, &usage); err != nil {
+			return 0, fmt.Errorf("measuring %s: %w", directory, err)
+		}
+		total += int64(usage.Blocks-usage.Bfree) * usage.Bsize
+	}
+	return total, nil
+}
+
+// anonymousBytes measures the sandbox's heaps, stacks, shared memory and tmpfs files.
+func anonymousBytes() (int64, error) {
+	meminfo, err := os.ReadFile("/proc/meminfo")
+	if err != nil {
+		return 0, err
+	}
+	var total, counters int64
+	for line := range strings.Lines(string(meminfo)) {
+		if fields := strings.Fields(line); len(fields) > 1 && strings.HasSuffix(fields[0], "(anon):") {
+			kibibytes, err := strconv.ParseInt(fields[1], 10, 64)
+			if err != nil {
+				return 0, err
+			}
+			total, counters = total+kibibytes<<10, counters+1
+		}
+	}
+	if counters == 0 {
+		return 0, errors.New("/proc/meminfo doesn't count anonymous memory")
+	}
+	return total, nil
+}
