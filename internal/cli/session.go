@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"path/filepath"
 
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
@@ -17,7 +18,6 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/control/secret"
 	"github.com/glovebox-sh/glovebox/internal/datadir"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
-	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
 )
 
 // globalFlags are those of every command.
@@ -113,13 +113,11 @@ func (s *session) openData() (err error) {
 
 // withNode runs a node for as long as use takes.
 func (s *session) withNode(ctx context.Context, use func() error) (err error) {
-	s.node, err = embedded.Start(ctx, nodewire.Settings{
-		Mechanism:  s.settings.Mechanism,
-		DataDir:    string(s.data),
-		Ceilings:   s.settings.Ceilings,
-		Capacity:   s.settings.Capacity,
-		Production: s.settings.Production(),
-	}, s.nodeLog)
+	self, err := os.Executable()
+	if err != nil {
+		return fmt.Errorf("can't find this program's own directory: %w", err)
+	}
+	s.node, err = embedded.Start(ctx, filepath.Dir(self), s.settings.ForNode(string(s.data)), s.nodeLog)
 	if err != nil {
 		return err
 	}

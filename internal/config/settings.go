@@ -4,6 +4,7 @@ package config
 
 import (
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
 )
 
 // Settings is the whole settings file. The YAML names never change.
@@ -102,5 +103,12 @@ func Default() *Settings {
 		Filesystem: Filesystem{UploadBytes: 512 << 20, DownloadBytes: 512 << 20, MaxFileBytes: 512 << 20},
 		Process:    Process{InnerFilter: sandbox.DefaultFilter()},
 		origins:    origins{},
+	}
+}
+
+// ForNode returns what a node may know of the settings.
+func (s *Settings) ForNode(dataDir string) nodewire.Settings {
+	return nodewire.Settings{
+		Mechanism: s.Mechanism, DataDir: dataDir, Ceilings: s.Ceilings, Capacity: s.Capacity, Production: s.Production(),
 	}
 }

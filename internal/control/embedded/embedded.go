@@ -32,12 +32,12 @@ type Node struct {
 	log  *nodeLog
 }
 
-// Start starts the node that lies beside this executable, and waits for it to
-// answer. Its log goes to log.
-func Start(ctx context.Context, settings nodewire.Settings, log io.Writer) (*Node, error) {
-	path, err := findProgram()
-	if err != nil {
-		return nil, err
+// Start starts the node that is in the directory of programs, and waits for it
+// to answer. Its log goes to log.
+func Start(ctx context.Context, programs string, settings nodewire.Settings, log io.Writer) (*Node, error) {
+	path := filepath.Join(programs, program)
+	if _, err := os.Stat(path); err != nil && supported {
+		return nil, fmt.Errorf("can't find %s in %q; install all four programs in one directory", program, programs)
 	}
 	argument, err := json.Marshal(settings)
 	if err != nil {
@@ -59,17 +59,8 @@ func Start(ctx context.Context, settings nodewire.Settings, log io.Writer) (*Nod
 	return n, nil
 }
 
-func findProgram() (string, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return "", fmt.Errorf("can't find this program's own directory: %w", err)
-	}
-	path := filepath.Join(filepath.Dir(self), program)
-	if _, err := os.Stat(path); err != nil && supported {
-		return "", fmt.Errorf("can't find %s in %q; install all four programs in one directory", program, filepath.Dir(self))
-	}
-	return path, nil
-}
+// Pid returns the node's process id.
+func (n *Node) Pid() int { return n.cmd.Process.Pid }
 
 // Close ends the node, and returns once it has removed all that it made.
 func (n *Node) Close() error {

@@ -1,0 +1,140 @@
+//go:build linux
+
+package product
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// nodeWatch learns the id of every node that starts, from its directory. A
+// node's cgroups are named after it.
+type nodeWatch struct {
+	fd  int
+	ids []string
+}
+
+func watchNodes(tb testing.TB, directory string) *nodeWatch {
+	tb.Helper()
+	fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	must(tb, err)
+	tb.Cleanup(func() { unix.Close(fd) })
+	_, err = unix.InotifyAddWatch(fd, directory, unix.IN_CREATE)
+	must(tb, err)
+	return &nodeWatch{fd: fd}
+}
+
+func (w *nodeWatch) seen() []string {
+	buffer := make([]byte, 64<<10)
+	for {
+		n, err := unix.Read(w.fd, buffer)
+		if err != nil {
+			return w.ids
+		}
+		for events := buffer[:n]; len(events) > 0; {
+			end := unix.SizeofInotifyEvent + int(binary.NativeEndian.Uint32(events[unix.SizeofInotifyEvent-4:]))
+			w.ids = append(w.ids, string(bytes.TrimRight(events[unix.SizeofInotifyEvent:end], "\x00")))
+			events = events[end:]
+		}
+	}
+}
+
+// Processes returns the ids of the processes that run one of the installation's
+// programs, such as "glovebox-runsc". All of gVisor's processes run that one.
+func (i *Installation) Processes(program string) []int {
+	installed, err := os.Stat(filepath.Join(i.Programs, program))
+	if err != nil {
+		return nil
+	}
+	executables, _ := filepath.Glob("/proc/[0-9]*/exe") // The pattern is well formed.
+	var pids []int
+	for _, executable := range executables {
+		if running, err := os.Stat(executable); err == nil && os.SameFile(running, installed) {
+			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(executable)))
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// Cgroups returns the top cgroups of the installation's nodes.
+func (i *Installation) Cgroups() []string {
+	ids := i.nodes.seen()
+	var paths []string
+	// Cgroups come and go during the walk, which is no reason to stop it.
+	_ = filepath.WalkDir("/sys/fs/cgroup", func(path string, entry fs.DirEntry, _ error) error {
+		if id, ok := strings.CutPrefix(filepath.Base(path), "glovebox-node-"); ok && entry.IsDir() {
+			if slices.Contains(ids, id) {
+				paths = append(paths, path)
+			}
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return paths
+}
+
+// Leftovers lists what the installation has on the machine, apart from images.
+// Each line begins with process, mount, loop, cgroup or file.
+func (i *Installation) Leftovers() []string {
+	var found []string
+	mountTables := []string{"/proc/self/mountinfo"}
+	for _, program := range programNames {
+		for _, pid := range i.Processes(program) {
+			found = append(found, fmt.Sprintf("process %d (%s)", pid, program))
+			mountTables = append(mountTables, fmt.Sprintf("/proc/%d/mountinfo", pid))
+		}
+	}
+	for _, table := range mountTables {
+		if mounts, _ := os.ReadFile(table); bytes.Contains(mounts, []byte(" "+i.DataDir+"/")) {
+			found = append(found, "mount in "+table)
+		}
+	}
+	backings, _ := filepath.Glob("/sys/block/loop*/loop/backing_file")
+	for _, backing := range backings {
+		// Once the node's mounts are gone, the path may have lost its beginning.
+		file, _ := os.ReadFile(backing)
+		if slices.ContainsFunc(i.nodes.seen(), func(id string) bool { return bytes.Contains(file, []byte("/"+id+"/")) }) {
+			found = append(found, "loop "+backing)
+		}
+	}
+	for _, path := range i.Cgroups() {
+		found = append(found, "cgroup "+path)
+	}
+	files, _ := filepath.Glob(filepath.Join(i.nodesDir(), "*"))
+	for _, file := range files {
+		found = append(found, "file "+file)
+	}
+	return found
+}
+
+// AssertNothingLeft fails the test if anything is left once the kernel has had
+// time to release it.
+func (i *Installation) AssertNothingLeft(tb testing.TB) {
+	tb.Helper()
+	if !Eventually(func() bool { return len(i.Leftovers()) == 0 }) {
+		tb.Errorf("left on the machine:\n%s", strings.Join(i.Leftovers(), "\n"))
+	}
+}
+
+// Eventually reports whether a condition comes to hold. Its patience is far
+// beyond what any passing test needs.
+func Eventually(condition func() bool) bool {
+	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if condition() {
+			return true
+		}
+	}
+	return false
+}

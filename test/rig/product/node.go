@@ -1,0 +1,135 @@
+//go:build linux
+
+package product
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/glovebox-sh/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/internal/control/embedded"
+	"github.com/glovebox-sh/glovebox/internal/control/environment"
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// Node is a real glovebox-node, reached through its RPC client.
+type Node struct {
+	*embedded.Node
+	// Digest is the image that new sandboxes boot.
+	Digest sandbox.Digest
+	// Stop ends the node before its test does.
+	Stop func() error
+}
+
+// StartNode starts a node with root and the default settings, until the test ends.
+func (i *Installation) StartNode(tb testing.TB, image sandbox.Digest) *Node {
+	tb.Helper()
+	child, err := embedded.Start(tb.Context(), i.Programs, config.Default().ForNode(i.DataDir), tb.Output())
+	must(tb, err)
+	var once sync.Once
+	n := &Node{Node: child, Digest: image, Stop: func() (err error) {
+		once.Do(func() { err = child.Close() })
+		return err
+	}}
+	tb.Cleanup(func() { must(tb, n.Stop()) })
+	return n
+}
+
+// Spec returns the spec of a new sandbox, with limits low enough that a
+// workload which fills them can't trouble the machine.
+func (n *Node) Spec(tb testing.TB) sandbox.Spec {
+	tb.Helper()
+	spec := sandbox.Spec{
+		EnvironmentID: rand.Text(), TenantID: "tenant-a", RunID: rand.Text(), LeaseEpoch: 1, ImageDigest: n.Digest,
+		Limits: config.Default().Limits, OnQuota: sandbox.QuotaKill, Filter: sandbox.DefaultFilter(),
+	}
+	spec.Limits.MemoryBytes, spec.Limits.TemporaryBytes = 256<<20, 64<<20
+	spec.Limits.WorkspaceBytes, spec.Limits.InodesMax = 64<<20, 5000
+	spec.Limits.WallClockSeconds = 120
+	image, err := n.Image(tb.Context(), n.Digest)
+	must(tb, err)
+	spec.Environment, err = environment.NewBuilder().Build(spec.EnvironmentID, image, nil)
+	must(tb, err)
+	return spec
+}
+
+// Sandbox is a live sandbox.
+type Sandbox struct {
+	sandbox.Workspace
+	Handle sandbox.Handle
+	node   *Node
+}
+
+// NewSandbox provisions a sandbox from [Node.Spec] and the changes, until the test ends.
+func (n *Node) NewSandbox(tb testing.TB, changes ...func(*sandbox.Spec)) *Sandbox {
+	tb.Helper()
+	spec := n.Spec(tb)
+	for _, change := range changes {
+		change(&spec)
+	}
+	handle, err := n.Provision(tb.Context(), spec)
+	must(tb, err)
+	// A test may have killed the node. What a failure here leaves, the installation finds.
+	tb.Cleanup(func() { _ = n.Destroy(context.Background(), handle) })
+	return &Sandbox{Workspace: n.Workspace(handle), Handle: handle, node: n}
+}
+
+// Command returns a command with a new id and the default cap on output.
+func Command(argv ...string) sandbox.Command {
+	return sandbox.Command{ID: rand.Text(), Argv: argv, MaximumOutputBytes: 4 << 20}
+}
+
+// Execute runs a command, and fails the test unless there is a result.
+func (s *Sandbox) Execute(tb testing.TB, command sandbox.Command) sandbox.Result {
+	tb.Helper()
+	result, err := s.node.Execute(tb.Context(), s.Handle, command, nil)
+	if err != nil {
+		tb.Fatalf("%q: %v", command.Argv, err)
+	}
+	return result
+}
+
+// Shell runs a script with sh.
+func (s *Sandbox) Shell(tb testing.TB, script string) sandbox.Result {
+	tb.Helper()
+	return s.Execute(tb, Command("sh", "-c", script))
+}
+
+// Output returns the stdout of a command that must exit with 0.
+func (s *Sandbox) Output(tb testing.TB, argv ...string) string {
+	tb.Helper()
+	result := s.Execute(tb, Command(argv...))
+	if result.ExitCode == nil || *result.ExitCode != 0 {
+		tb.Fatalf("%.200q: %s", argv, Describe(result))
+	}
+	return string(result.Stdout)
+}
+
+// Put writes a file in the workspace.
+func (s *Sandbox) Put(tb testing.TB, path, content string) {
+	tb.Helper()
+	_, err := s.Write(tb.Context(), path, bytes.NewBufferString(content), sandbox.WriteOptions{MaxBytes: int64(len(content))})
+	must(tb, err)
+}
+
+// Get reads a file in the workspace.
+func (s *Sandbox) Get(tb testing.TB, path string) string {
+	tb.Helper()
+	var content bytes.Buffer
+	_, err := s.Read(tb.Context(), path, &content, 64<<20)
+	must(tb, err)
+	return content.String()
+}
+
+// Describe puts a result in a test's message.
+func Describe(result sandbox.Result) string {
+	ending := "killed by " + string(result.KilledBy)
+	if result.ExitCode != nil {
+		ending = fmt.Sprint("exit code ", *result.ExitCode)
+	}
+	return fmt.Sprintf("%s, stdout %.2000q, stderr %.2000q", ending, result.Stdout, result.Stderr)
+}
