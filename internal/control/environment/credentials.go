@@ -12,12 +12,14 @@ import (
 // matches X alone.
 var credentialNames = []string{
 	// Databases and queues.
-	"*_DATABASE_URL", "*_DATABASE_URI", "*_DB_URL", "*_DSN", "*_CONNECTION_STRING", "PGPASSFILE", "MYSQL_PWD",
-	"*_POSTGRES_URL", "*_MYSQL_URL", "*_REDIS_URL", "*_MONGODB_URI", "*_MONGO_URL", "*_AMQP_URL",
+	"*_DATABASE_URL", "*_DATABASE_URI", "*_DB_URL", "*_DSN", "*_CONNECTION_STRING", "*_DB_PASS", "PGPASSFILE", "MYSQL_PWD",
+	"*_POSTGRES_URL", "*_MYSQL_URL", "*_REDIS_URL", "*_MONGODB_URI", "*_MONGODB_URL", "*_MONGO_URI", "*_MONGO_URL", "*_AMQP_URL",
 	// Clouds and stores.
 	"AWS_*", "AZURE_*", "*_CREDENTIALS", "*_ACCESS_KEY", "*_ACCESS_KEY_ID", "KUBECONFIG", "DOCKER_AUTH_CONFIG",
 	// Model providers and other APIs.
-	"*_API_KEY", "*_APIKEY", "*_TOKEN", "*_SECRET", "*_SECRET_KEY", "*_PRIVATE_KEY", "*PASSWORD", "*_PASSWD", "SSH_AUTH_SOCK",
+	"*_API_KEY", "*_API_KEYS", "*_APIKEY", "*_TOKEN", "*_SECRET", "*PASSWORD", "*_PASSWD", "*_PASSPHRASE",
+	// Keys.
+	"*_SECRET_KEY", "SECRET_KEY_BASE", "*_PRIVATE_KEY", "*_SIGNING_KEY", "*_ENCRYPTION_KEY", "SSH_AUTH_SOCK",
 	// Glovebox's own.
 	"GLOVEBOX_*",
 }

@@ -12,7 +12,11 @@ import (
 
 const maxListBytes = 64 << 10
 
-var namePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var (
+	namePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	// Were a lone CR not an end, a comment could swallow the rest of the file.
+	lineEnd = regexp.MustCompile(`\r\n|\r|\n`)
+)
 
 // Pass adds a name to tier 1, with its value in control's environment, if it has one.
 func (b *Builder) Pass(name string, lookupEnv func(string) (string, bool)) error {
@@ -47,7 +51,7 @@ func ReadList(path string) ([]string, error) {
 		return nil, fmt.Errorf("%s is over %s", path, sandbox.Bytes(maxListBytes))
 	}
 	var names []string
-	for i, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
+	for i, line := range lineEnd.Split(strings.TrimPrefix(string(text), "\ufeff"), -1) {
 		name, _, _ := strings.Cut(line, "#")
 		if name = strings.TrimSpace(name); namePattern.MatchString(name) {
 			names = append(names, name)
