@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // version rises with any change that an older release would misread. Open must
@@ -72,10 +73,19 @@ func (d Dir) Explain(err error) error {
 		cause, path = linkErr.Err, linkErr.New
 	}
 	// Creating the directory may fail at one of its parents.
-	if cause == nil || !strings.HasPrefix(path, string(d)) && !strings.HasPrefix(string(d), path) {
+	if cause == nil || !within(string(d), path) && !within(path, string(d)) {
 		return err
 	}
-	return fmt.Errorf("can't use the data directory %q: %w; fix that, or name another with --data-dir", string(d), cause)
+	fix := "fix that"
+	if errors.Is(cause, syscall.ENOSPC) {
+		fix = "free some space"
+	}
+	return fmt.Errorf("can't use the data directory %q: %w; %s, or name another with --data-dir", string(d), cause, fix)
+}
+
+func within(directory, path string) bool {
+	relative, err := filepath.Rel(directory, path)
+	return err == nil && filepath.IsLocal(relative)
 }
 
 func open(path string) error {

@@ -69,7 +69,7 @@ func (n *Node) Close() error {
 	if err != nil && n.log.fatal != "" {
 		return errors.New(n.log.fatal)
 	} else if err != nil {
-		return fmt.Errorf("the node ended (%w); the next start reclaims what it left", err)
+		return fmt.Errorf("the node ended (%w); --verbose shows its log, and the next start reclaims what it left", err)
 	}
 	return nil
 }
