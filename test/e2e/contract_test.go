@@ -1,0 +1,33 @@
+//go:build linux
+
+package e2e
+
+import (
+	"testing"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/sandbox/sandboxtest"
+	"github.com/glovebox-sh/glovebox/test/rig/product"
+)
+
+// Both suites reach gVisor through the node's RPC client.
+
+func TestEnvironmentContract(t *testing.T) {
+	node := startHostNode(t)
+	sandboxtest.TestEnvironment(t, func(t *testing.T) sandboxtest.EnvironmentFixture {
+		t.Parallel()
+		return sandboxtest.EnvironmentFixture{Node: node, Spec: func() sandbox.Spec { return node.Spec(t) }}
+	})
+}
+
+func TestWorkspaceContract(t *testing.T) {
+	node := startHostNode(t)
+	sandboxtest.TestWorkspace(t, func(t *testing.T) sandboxtest.WorkspaceFixture {
+		box := node.NewSandbox(t)
+		return sandboxtest.WorkspaceFixture{Workspace: box.Workspace, WriteAsCommand: func(path string, content []byte) {
+			command := product.Command("sh", "-c", `cat > "$1"`, "sh", path)
+			command.Stdin = content
+			wantExit(t, box.Execute(t, command), 0, "")
+		}}
+	})
+}

@@ -1,0 +1,78 @@
+//go:build linux
+
+package e2e
+
+import (
+	"bufio"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/test/rig/product"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func startHostNode(t *testing.T) *product.Node {
+	t.Helper()
+	return product.Install(t).StartNode(t, sandbox.HostImage)
+}
+
+func wantExit(t *testing.T, result sandbox.Result, code int, stdout string) {
+	t.Helper()
+	if result.ExitCode == nil || *result.ExitCode != code || result.TimedOut || string(result.Stdout) != stdout {
+		t.Errorf("got %s; want exit code %d, stdout %.200q", product.Describe(result), code, stdout)
+	}
+}
+
+func wantKill(t *testing.T, result sandbox.Result, reason sandbox.KillReason, stdout string) {
+	t.Helper()
+	if result.KilledBy != reason || !strings.HasPrefix(string(result.Stdout), stdout) {
+		t.Errorf("got %s; want %s, stdout %.200q", product.Describe(result), reason, stdout)
+	}
+}
+
+func wantOutcome(t *testing.T, got product.Outcome, code int, stdout, inStderr string) {
+	t.Helper()
+	if got.ExitCode != code || got.Stdout != stdout || !strings.Contains(got.Stderr, inStderr) {
+		t.Errorf("got %+.2000v; want exit code %d, stdout %q and %q in stderr", got, code, stdout, inStderr)
+	}
+}
+
+// longRun is `glovebox run` with a command that has begun, and will go on for minutes.
+type longRun struct {
+	*exec.Cmd
+	stderr strings.Builder
+}
+
+func startLongRun(t *testing.T, cmd func(...string) *exec.Cmd, flags ...string) *longRun {
+	t.Helper()
+	run := &longRun{Cmd: cmd(append(append([]string{"run"}, flags...), "--", "sh", "-c", "echo x > f; echo begun; sleep 300")...)}
+	run.Stderr = &run.stderr
+	// Its own group, as a shell would give it.
+	run.SysProcAttr.Setpgid = true
+	stdout, err := run.StdoutPipe()
+	must(t, err)
+	must(t, run.Start())
+	t.Cleanup(func() {
+		if run.ProcessState == nil {
+			_ = run.Process.Kill()
+			_ = run.Wait()
+		}
+	})
+	if line, err := bufio.NewReader(stdout).ReadString('\n'); line != "begun\n" {
+		t.Fatalf("the run printed %q (%v, %v) and %q", line, err, run.Wait(), &run.stderr)
+	}
+	return run
+}
+
+func (r *longRun) finish() product.Outcome {
+	_ = r.Wait() // The exit code says it all.
+	return product.Outcome{ExitCode: r.ProcessState.ExitCode(), Stderr: r.stderr.String()}
+}
