@@ -13,6 +13,9 @@ const (
 	// range, so only a rule about the host's own addresses would deny it.
 	HostAddress = "192.0.2.1"
 
+	// DNSAddress is where the name server listens.
+	DNSAddress = gatewayAddress
+
 	// LinkLocalAddress stands in for a cloud's metadata service.
 	LinkLocalAddress = "169.254.7.7"
 

@@ -1,0 +1,108 @@
+//go:build linux
+
+package gates
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/test/rig/product"
+)
+
+// TestLimitsEnforced is gate 7: each workload returns the matching reason and
+// its partial output. Each is bounded, and first shown to finish where it has room.
+func TestLimitsEnforced(t *testing.T) {
+	install, node := startNode(t)
+	for _, test := range []struct {
+		name, workload string
+		tighten        func(*sandbox.Limits)
+		want           sandbox.KillReason
+		exhausted      sandbox.DiskResource
+	}{
+		{
+			name: "spin loop", want: sandbox.KilledTimeout,
+			workload: "python3 -c 'import time\nend = time.time() + 4\nwhile time.time() < end: pass'",
+			tighten:  func(l *sandbox.Limits) { l.WallClockSeconds, l.CPUMillicores = 2, 200 },
+		},
+		{
+			name: "allocator", want: sandbox.KilledMemory,
+			workload: `python3 -c 'import time; b = [b"x" * (1 << 20) for _ in range(180)]; time.sleep(1)'`,
+			tighten:  func(l *sandbox.Limits) { l.MemoryBytes = 128 << 20 },
+		},
+		{
+			name: "fork bomb", want: sandbox.KilledPIDs,
+			workload: `b() { if [ $1 -gt 0 ]; then b $(($1 - 1)) & b $(($1 - 1)) & wait; else sleep 2; fi; }; b 5`,
+			tighten:  func(l *sandbox.Limits) { l.PIDsMax = 32 },
+		},
+		{
+			name: "disk filler", want: sandbox.KilledDisk, exhausted: sandbox.DiskBytes,
+			workload: "head -c 40M /dev/zero > big; sleep 1",
+			tighten:  func(l *sandbox.Limits) { l.WorkspaceBytes = 16 << 20 },
+		},
+		{
+			name: "file-count filler", want: sandbox.KilledDisk, exhausted: sandbox.DiskInodes,
+			workload: "seq 500 | xargs touch; sleep 1",
+			tighten:  func(l *sandbox.Limits) { l.InodesMax = 100 },
+		},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			script := "echo partial; " + test.workload + "; echo finished"
+			if got := node.NewSandbox(t).Output(t, "sh", "-c", script); got != "partial\nfinished\n" {
+				t.Fatalf("with room, it printed %q", got)
+			}
+			var limits sandbox.Limits
+			box := node.NewSandbox(t, func(s *sandbox.Spec) {
+				test.tighten(&s.Limits)
+				limits = s.Limits
+			})
+			box.Put(t, "kept", "intact")
+			result := box.Shell(t, script)
+			if result.KilledBy != test.want || result.Exhausted != test.exhausted || result.ExitCode != nil || string(result.Stdout) != "partial\n" {
+				t.Errorf("got %s (%q); want %s (%q)", product.Describe(result), result.Exhausted, test.want, test.exhausted)
+			}
+			if got := box.Output(t, "cat", "kept"); got != "intact" {
+				t.Errorf("afterwards the file holds %q", got)
+			}
+			wantWithinQuota(t, box, limits)
+			if test.want == sandbox.KilledTimeout && !wasThrottled(t, install, "20000") {
+				t.Error("the host never throttled the loop to its quota")
+			}
+		})
+	}
+}
+
+func wantWithinQuota(t *testing.T, box *product.Sandbox, limits sandbox.Limits) {
+	t.Helper()
+	listing, err := box.List(t.Context(), ".", sandbox.ListOptions{Recursive: true})
+	must(t, err)
+	var size int64
+	for _, entry := range listing.Entries {
+		size += entry.SizeBytes
+	}
+	if size > int64(limits.WorkspaceBytes) || int64(len(listing.Entries)) > limits.InodesMax {
+		t.Errorf("the workspace holds %d bytes in %d files", size, len(listing.Entries))
+	}
+}
+
+// wasThrottled asks the host about the sandbox whose quota is so many
+// microseconds in each period.
+func wasThrottled(t *testing.T, install *product.Installation, quota string) bool {
+	t.Helper()
+	throttled := regexp.MustCompile(`(?m)^nr_throttled [1-9]`)
+	return slices.ContainsFunc(install.Cgroups(), func(tree string) bool {
+		groups, err := filepath.Glob(filepath.Join(tree, "sandbox-*"))
+		must(t, err)
+		return slices.ContainsFunc(groups, func(group string) bool {
+			read := func(name string) string {
+				text, _ := os.ReadFile(filepath.Join(group, name)) // Each version of cgroups has only some.
+				return string(text)
+			}
+			return slices.Contains(strings.Fields(read("cpu.max")+read("cpu.cfs_quota_us")), quota) && throttled.MatchString(read("cpu.stat"))
+		})
+	})
+}
