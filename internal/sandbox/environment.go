@@ -29,8 +29,8 @@ type Environment interface {
 	Destroy(ctx context.Context, handle Handle) error
 }
 
-// ErrDetached, as the cause that ends the context of [Environment.Execute],
-// says that the caller was cut off and did not ask for a kill. The command then
+// ErrDetached is the cause with which to end the context of [Environment.Execute]
+// when the caller was cut off and did not ask for a kill. The command then
 // runs on for [ReattachWindow], waiting for a caller to attach again.
 var ErrDetached = errors.New("the caller went away")
 
@@ -118,7 +118,7 @@ func ValidateEnvironment(variables map[string]string) error {
 		size := len(name) + len("=") + len(value)
 		switch {
 		case name == "" || strings.ContainsAny(name, "=\x00"):
-			return ErrRejected.Errorf("%.80q is not a variable name: it must be non-empty, without = or NUL", name)
+			return ErrRejected.Errorf("%.80q is not a variable name; use one that is not empty, and has no = or NUL", name)
 		case strings.ContainsRune(value, 0):
 			return ErrRejected.Errorf("the variable %.80q holds a NUL byte; pass binary data as a file or on stdin", name)
 		case size > maxArgumentBytes:

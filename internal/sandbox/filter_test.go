@@ -12,7 +12,7 @@ func assertVerdicts(t *testing.T, filter SyscallFilter, allowed, denied string) 
 	if err != nil || !slices.IsSorted(calls) {
 		t.Fatalf("got %q, %v; want a sorted list", calls, err)
 	}
-	for _, call := range strings.Fields(allowed + " " + denied) {
+	for call := range strings.FieldsSeq(allowed + " " + denied) {
 		if want := slices.Contains(strings.Fields(allowed), call); slices.Contains(calls, call) != want {
 			t.Errorf("%s is allowed: got %t", call, !want)
 		}
