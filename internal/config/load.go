@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -40,11 +42,8 @@ func Load(path string, overrides ...Override) (*Settings, error) {
 		if err := s.parse(path, text); err != nil {
 			return nil, err
 		}
-		// So that a file means the same wherever it is used from.
-		for _, relative := range []*string{&s.DataDir, &s.Environment.PassFile} {
-			if *relative != "" && !filepath.IsAbs(*relative) {
-				*relative = filepath.Join(filepath.Dir(path), *relative)
-			}
+		if err := s.anchorPaths(filepath.Dir(path)); err != nil {
+			return nil, err
 		}
 	}
 	for _, override := range overrides {
@@ -66,7 +65,7 @@ func readFile(path string) ([]byte, error) {
 		text, err = io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("can't read the settings file %q: %w", path, pathErr.Err)
+		return nil, fmt.Errorf("can't read the settings file %q: %w; check the path", path, pathErr.Err)
 	}
 	if len(text) > maxFileBytes {
 		return nil, fmt.Errorf("the settings file %q is over %s; check that it is the right file", path, sandbox.Bytes(maxFileBytes))
@@ -82,7 +81,7 @@ func (s *Settings) parse(path string, text []byte) error {
 		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return fmt.Errorf("%s is not valid YAML: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
+			return syntaxError(path, err)
 		}
 		if len(document.Content) == 0 || isNull(document.Content[0]) {
 			continue
@@ -95,6 +94,37 @@ func (s *Settings) parse(path string, text []byte) error {
 			return err
 		}
 	}
+}
+
+var yamlErrorPattern = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+
+// syntaxError gives the library's message the form of our own. Not all have a line.
+func syntaxError(path string, err error) error {
+	parts := yamlErrorPattern.FindStringSubmatch(err.Error())
+	if line := parts[1]; line != "" {
+		path += ":" + line
+	}
+	return fmt.Errorf("%s: this is not valid YAML (%.200s); write `name: value` lines in UTF-8, indented with spaces", path, parts[2])
+}
+
+// anchorPaths makes the file's paths mean the same wherever it is used from.
+func (s *Settings) anchorPaths(directory string) error {
+	anchor := func(setting, scheme string, value *string) error {
+		path, ok := strings.CutPrefix(*value, scheme)
+		switch {
+		case !ok || path == "" || filepath.IsAbs(path):
+		case path[0] == '~':
+			return s.Blame(setting, fmt.Errorf("%s begins with ~, which only a shell expands; write the whole path", setting))
+		default:
+			*value = scheme + filepath.Join(directory, path)
+		}
+		return nil
+	}
+	err := cmp.Or(anchor("data_dir", "", &s.DataDir), anchor("environment.pass_file", "", &s.Environment.PassFile))
+	for i := range s.Registries {
+		err = cmp.Or(err, anchor(fmt.Sprintf("registries[%d].password", i), "file:", &s.Registries[i].Password))
+	}
+	return err
 }
 
 // fitDefaults lowers each limit that nobody set, so that setting another limit

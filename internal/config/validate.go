@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -23,7 +24,6 @@ func (s *Settings) Production() sandbox.Production {
 }
 
 func (s *Settings) validate() error {
-	_, filter := s.Process.InnerFilter.Allowed()
 	return cmp.Or(
 		oneOf(s, "deployment_mode", s.DeploymentMode, developmentMode, "production"),
 		oneOf(s, "auth_mode", s.AuthMode, devAuth, "token", "oidc"),
@@ -37,8 +37,27 @@ func (s *Settings) validate() error {
 		s.sizeUpTo("filesystem.upload_bytes", s.Filesystem.UploadBytes, sandbox.HardCeilings().WorkspaceBytes),
 		s.sizeUpTo("filesystem.download_bytes", s.Filesystem.DownloadBytes, sandbox.HardCeilings().WorkspaceBytes),
 		s.sizeUpTo("filesystem.max_file_bytes", s.Filesystem.MaxFileBytes, sandbox.HardCeilings().WorkspaceBytes),
-		s.Blame("process.inner_filter", filter),
+		s.checkFilter(),
 	)
+}
+
+// checkFilter tries each entry alone first, so as to blame its own line.
+func (s *Settings) checkFilter() (err error) {
+	check := func(setting string, filter sandbox.SyscallFilter) {
+		if err == nil {
+			_, err = filter.Allowed()
+			err = s.Blame("process.inner_filter"+setting, err)
+		}
+	}
+	filter, defaults := s.Process.InnerFilter, sandbox.DefaultFilter().Groups
+	for i, group := range filter.Groups {
+		check(fmt.Sprintf(".groups[%d]", i), sandbox.SyscallFilter{Groups: append([]string{group}, defaults...)})
+	}
+	for _, call := range slices.Sorted(maps.Keys(filter.Exceptions)) {
+		check(".exceptions."+call, sandbox.SyscallFilter{Groups: defaults, Exceptions: map[string]sandbox.Verdict{call: filter.Exceptions[call]}})
+	}
+	check(".groups", filter)
+	return err
 }
 
 func oneOf[T ~string](s *Settings, setting string, value T, choices ...T) error {
