@@ -9,20 +9,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 // The exit codes that aren't the command's own. They follow timeout(1) and the shell.
 const (
-	exitTimeout   = 124
-	exitFailure   = 125
-	exitSignalled = 128
-	exitKilled    = 137
+	exitTimeout    = 124
+	exitFailure    = 125
+	exitSignalled  = 128
+	exitKilled     = 137
+	exitBrokenPipe = 141
 )
 
 // exitCode ends the program with a code, when all has been said.
@@ -48,6 +50,10 @@ func Main(args []string) int {
 	if stopped, ok := errors.AsType[interruption](context.Cause(ctx)); ok {
 		say("%v", stopped)
 		return exitSignalled + int(stopped.signal)
+	}
+	// Whoever closed the pipe has read enough, as after `| head`.
+	if write, ok := errors.AsType[*fs.PathError](err); ok && write.Path == os.Stdout.Name() && errors.Is(write, syscall.EPIPE) {
+		return exitBrokenPipe
 	}
 	say("%v", err)
 	return exitFailure
@@ -82,8 +88,8 @@ func newRootCommand() *cobra.Command {
 	root.Example = "  glovebox run -- python3 -c 'print(6 * 7)'\n  glovebox doctor"
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		if strings.Contains(err.Error(), ";") {
-			return err
+		if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && invalid.GetFlag().Value.Type() != "bool" {
+			return fmt.Errorf("--%s: %w", invalid.GetFlag().Name, invalid.Unwrap())
 		}
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})

@@ -49,7 +49,7 @@ The exit code is 0 if sandboxes can run, even with warnings, and 125 if they can
 				return cmd.Context().Err()
 			}
 			if err != nil {
-				c.findings = append(c.findings, finding{Status: statusFailed, Subject: subject, Detail: err.Error()})
+				c.findings = append(c.findings, finding{Status: statusFailed, Subject: subject, Detail: oneLine(err.Error())})
 			}
 			if printErr := c.print(asJSON); printErr != nil || err == nil {
 				return printErr

@@ -78,15 +78,18 @@ func (d *download) receive(ctx context.Context, result sandbox.Result) error {
 	var first error
 	var failures int
 	for _, name := range names {
-		if err := d.receiveOne(ctx, name); ctx.Err() != nil {
-			return ctx.Err()
-		} else if err != nil {
+		if ctx.Err() != nil {
+			break
+		}
+		if err := d.receiveOne(ctx, name); err != nil {
 			if failures++; first == nil {
 				first = fmt.Errorf("%.200q: %w", name, cause(err))
 			}
 		}
 	}
 	switch {
+	case ctx.Err() != nil:
+		return fmt.Errorf("--out did not finish: %w", context.Cause(ctx))
 	case failures == 1:
 		return fmt.Errorf("--out could not copy %w", first)
 	case failures > 1:
@@ -116,7 +119,7 @@ func (d *download) candidates(ctx context.Context, result sandbox.Result) (names
 		}
 	}
 	if listing.Truncated {
-		err = fmt.Errorf("--out copied only some files, as the workspace is too large or too deep to list; have the command pack them with tar")
+		err = errors.New("--out copied only some files, as the workspace is too large or too deep to list; have the command pack them with tar")
 	}
 	return names, err
 }
@@ -148,23 +151,35 @@ func (d *download) receiveOne(ctx context.Context, name string) error {
 		return nil
 	}
 	d.room -= transfer.SizeBytes
-	if transfer.Executable {
-		if err := makeExecutable(file); err != nil {
+	if err := errors.Join(d.setMode(file, name, transfer.Executable), file.Close()); err != nil {
+		return err
+	}
+	if err = d.root.MkdirAll(path.Dir(name), 0o777); err == nil {
+		err = d.root.Rename(staging, name)
+	}
+	if err != nil {
+		return fmt.Errorf("%w; clear its way in the destination, or name an empty folder", cause(err))
+	}
+	return nil
+}
+
+// setMode gives a file the permissions of the one that it replaces, so that a
+// private file stays private, or else leaves it the umask's. Whoever may read
+// an executable may run it.
+func (d *download) setMode(file *os.File, name string, executable bool) error {
+	model, err := d.root.Lstat(name)
+	if err != nil || !model.Mode().IsRegular() {
+		if model, err = file.Stat(); err != nil {
 			return err
 		}
 	}
-	if err := errors.Join(file.Close(), d.root.MkdirAll(path.Dir(name), 0o777)); err != nil {
+	mode := model.Mode() & 0o666
+	if executable {
+		mode |= mode & 0o444 >> 2
+	}
+	// Some file systems have no modes, and refuse even a change to nothing.
+	if now, err := file.Stat(); err != nil || now.Mode().Perm() == mode {
 		return err
 	}
-	return d.root.Rename(staging, name)
-}
-
-// makeExecutable lets whoever may read the file run it, which respects the umask.
-func makeExecutable(file *os.File) error {
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	mode := info.Mode().Perm()
-	return file.Chmod(mode | mode&0o444>>2)
+	return file.Chmod(mode)
 }

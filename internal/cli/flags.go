@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"regexp"
 	"strconv"
@@ -25,6 +26,14 @@ func override[T any](o *overrides, flags *pflag.FlagSet, name, setting string, p
 	})
 }
 
+// textFlag adds a flag that may be left out, but not left empty.
+func textFlag(flags *pflag.FlagSet, into *string, name, usage string) {
+	flags.Func(name, usage, func(text string) (err error) {
+		*into, err = parseText[string](text)
+		return err
+	})
+}
+
 // parseText refuses the empty value that an unset shell variable leaves.
 func parseText[T ~string](text string) (T, error) {
 	if text == "" {
@@ -36,7 +45,7 @@ func parseText[T ~string](text string) (T, error) {
 func parseCount(text string) (int64, error) {
 	count, err := strconv.ParseInt(text, 10, 64)
 	if err != nil {
-		return 0, errors.New("that is not a count; write a whole number, like 1000")
+		return 0, fmt.Errorf("%.40q is not a count; write a whole number, like 1000", text)
 	}
 	return count, nil
 }
@@ -48,7 +57,7 @@ func parseCPU(text string) (millicores int64, err error) {
 	number, inMillicores := strings.CutSuffix(text, "m")
 	value, err := strconv.ParseFloat(number, 64)
 	if err != nil || !decimalPattern.MatchString(number) {
-		return 0, errors.New("that is not an amount of CPU; write cores, like 2 or 0.5, or millicores, like 500m")
+		return 0, fmt.Errorf("%.40q is not an amount of CPU; write cores, like 2 or 0.5, or millicores, like 500m", text)
 	}
 	if !inMillicores {
 		value *= 1000
@@ -58,12 +67,13 @@ func parseCPU(text string) (millicores int64, err error) {
 
 // parseTimeout takes a bare number for seconds, as timeout(1) does.
 func parseTimeout(text string) (time.Duration, error) {
+	var unit string
 	if decimalPattern.MatchString(text) {
-		text += "s"
+		unit = "s"
 	}
-	timeout, err := time.ParseDuration(text)
+	timeout, err := time.ParseDuration(text + unit)
 	if err != nil || timeout <= 0 {
-		return 0, errors.New("that is not a positive time; write it like 30s or 5m")
+		return 0, fmt.Errorf("%.40q is not a positive time; write it like 30s or 5m", text)
 	}
 	return timeout, nil
 }
@@ -74,7 +84,7 @@ func parseVariables(entries []string) (map[string]string, error) {
 	for _, entry := range entries {
 		name, value, ok := strings.Cut(entry, "=")
 		if !ok {
-			return nil, errors.New("--env " + printable(name[:min(len(name), 80)]) + " has no value; write --env NAME=VALUE")
+			return nil, fmt.Errorf("--env: %.80q has no value; write --env NAME=VALUE", name)
 		}
 		variables[name] = value
 	}

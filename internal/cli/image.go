@@ -49,7 +49,7 @@ func newImageCommand(global *globalFlags) *cobra.Command {
 			})
 		}),
 	}
-	imports.Flags().StringVar(&name, "name", "", "give the image this `NAME` (default the archive's, or the file's)")
+	textFlag(imports.Flags(), &name, "name", "give the image this `NAME` (default the archive's, or the file's)")
 	list := &cobra.Command{
 		Use: "list", Aliases: []string{"ls"}, Short: "List the images", Args: exactArgs(0),
 		RunE: withCatalog(func(_ context.Context, s *session, _ []string) error { return s.listImages(asJSON) }),

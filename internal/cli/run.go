@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,10 +68,7 @@ func (f *runFlags) register(cmd *cobra.Command, o *overrides) {
 	// What follows the program is the program's.
 	flags.SetInterspersed(false)
 	flags.StringArrayVar(&f.inputs, "in", nil, "copy the file or folder at `PATH` into the workspace (repeatable)")
-	flags.Func("out", "copy created and modified files to `DIR`", func(text string) (err error) {
-		f.out, err = parseText[string](text)
-		return err
-	})
+	textFlag(flags, &f.out, "out", "copy created and modified files to `DIR`")
 	flags.BoolVar(&f.stdin, "stdin", false, "give the command this program's stdin, up to 64MiB")
 	flags.StringArrayVar(&f.variables, "env", nil, "set a variable, as `NAME=VALUE` (repeatable)")
 	registerSandboxFlags(cmd, o)
@@ -186,8 +184,8 @@ func (s *session) runIn(ctx context.Context, handle sandbox.Handle, j job) error
 		return err
 	}
 	var copyErr error
-	if destination != nil && running.Err() == nil {
-		copyErr = destination.receive(ctx, result)
+	if destination != nil {
+		copyErr = destination.receive(running, result)
 	}
 	if j.json {
 		if copyErr != nil {
@@ -196,7 +194,7 @@ func (s *session) runIn(ctx context.Context, handle sandbox.Handle, j job) error
 		return printJSON(newResultJSON(j.command.ID, result, copyErr))
 	}
 	if errors.Is(relay.err, syscall.EPIPE) {
-		return exitCode(exitSignalled + syscall.SIGPIPE)
+		return exitCode(exitBrokenPipe)
 	}
 	relay.endLine(j.showChanges && len(result.FilesChanged) > 0 || result.KilledBy != "" || copyErr != nil)
 	if j.showChanges {
@@ -208,7 +206,7 @@ func (s *session) runIn(ctx context.Context, handle sandbox.Handle, j job) error
 	if result.KilledBy != "" {
 		say("%s", describeKill(result, s.settings))
 	}
-	if err := errors.Join(relay.err, copyErr); err != nil {
+	if err := cmp.Or(relay.err, copyErr); err != nil {
 		return err
 	}
 	return exitCodeOf(result)

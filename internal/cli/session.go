@@ -29,7 +29,7 @@ type globalFlags struct {
 
 func (g *globalFlags) register(root *cobra.Command) {
 	flags := root.PersistentFlags()
-	flags.StringVar(&g.configFile, "config", "", "read settings from this YAML `FILE`")
+	textFlag(flags, &g.configFile, "config", "read settings from this YAML `FILE`")
 	flags.BoolVar(&g.verbose, "verbose", false, "print the node's log")
 	override(&g.overrides, flags, "data-dir", "data_dir", parseText[string], func(s *config.Settings) *string { return &s.DataDir },
 		"keep images and workspaces in `DIR` (default /var/lib/glovebox for root, else ~/.local/share/glovebox)")

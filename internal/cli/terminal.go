@@ -3,25 +3,29 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"golang.org/x/term"
 )
 
-// say prints one line of Glovebox's own. Whatever names it quotes, it can't be
-// more than a line, or move the cursor.
+// say prints one line of Glovebox's own.
 func say(format string, args ...any) {
-	line := strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "; ")
-	line = strings.Map(func(r rune) rune {
+	fmt.Fprintln(os.Stderr, "glovebox:", oneLine(fmt.Sprintf(format, args...)))
+}
+
+// oneLine keeps a message, whatever it quotes, from moving the cursor.
+func oneLine(message string) string {
+	return strings.Map(func(r rune) rune {
 		if strconv.IsPrint(r) {
 			return r
 		}
 		return utf8.RuneError
-	}, line)
-	fmt.Fprintln(os.Stderr, "glovebox:", line)
+	}, strings.ReplaceAll(message, "\n", "; "))
 }
 
 // printable quotes a name that a terminal would not show as it is.
@@ -35,10 +39,36 @@ func printable(name string) string {
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
 func printJSON(value any) error {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetEscapeHTML(false)
-	if isTerminal(os.Stdout) {
-		encoder.SetIndent("", "  ")
+	if !isTerminal(os.Stdout) {
+		return encodeJSON(os.Stdout, value, "")
 	}
+	var text strings.Builder
+	if err := encodeJSON(&text, value, "  "); err != nil {
+		return err
+	}
+	_, err := os.Stdout.WriteString(escapeInvisible(text.String()))
+	return err
+}
+
+func encodeJSON(to io.Writer, value any, indent string) error {
+	encoder := json.NewEncoder(to)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
 	return encoder.Encode(value)
+}
+
+// escapeInvisible escapes what JSON allows in a string but a terminal acts on,
+// such as the C1 controls and the marks that reverse text.
+func escapeInvisible(encoded string) string {
+	var escaped []byte
+	for _, r := range encoded {
+		if r == '\n' || strconv.IsPrint(r) {
+			escaped = utf8.AppendRune(escaped, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+		}
+	}
+	return string(escaped)
 }

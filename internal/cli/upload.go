@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
@@ -79,12 +80,13 @@ func locateInput(input string) (name, source string, err error) {
 		return "", "", fmt.Errorf("%w; check the path", cause(err))
 	case !info.IsDir() && !info.Mode().IsRegular():
 		return "", "", errors.New("that is not a file or a folder; pass a stream with --stdin")
-	case absolute == filepath.Dir(absolute):
-		return "", "", errors.New("that is the whole file system; name a folder in it")
 	}
 	source, err = filepath.EvalSymlinks(input)
 	if err == nil {
 		source, err = filepath.Abs(source)
+	}
+	if err == nil && source == filepath.Dir(source) {
+		return "", "", errors.New("that is the whole file system; name a folder in it")
 	}
 	return filepath.Base(absolute), source, cause(err)
 }
@@ -97,7 +99,7 @@ func (u *upload) add(root, name string, maxEntries int64) error {
 		}
 		switch {
 		case err != nil:
-			return fmt.Errorf("--in: can't read %q: %w", source, cause(err))
+			return fmt.Errorf("--in: can't read %q: %w; fix that, or leave it out", source, cause(err))
 		case info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:
 			u.skipped = append(u.skipped, source)
 			return nil
@@ -143,9 +145,10 @@ func (u *upload) sendOne(ctx context.Context, files sandbox.Workspace, entry *up
 		}
 		return files.Symlink(ctx, entry.target, target)
 	}
-	file, err := os.Open(entry.source)
+	// Without blocking, in case it has since become a FIFO.
+	file, err := os.OpenFile(entry.source, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w; fix that, or leave it out", cause(err))
 	}
 	defer file.Close()
 	// It could since have become a link to something that the user never named.
@@ -162,10 +165,10 @@ func (u *upload) sendOne(ctx context.Context, files sandbox.Workspace, entry *up
 // cause strips the path from an error, for a message that names it already.
 func cause(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
+		return cause(pathErr.Err)
 	}
 	if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
-		return linkErr.Err
+		return cause(linkErr.Err)
 	}
 	return err
 }
