@@ -1,8 +1,9 @@
 // Package guestlink is the node's end of the guest protocol.
 //
 // It believes nothing. A frame that is malformed, out of turn or meant for
-// another operation is an error, after which the caller stops the sandbox. No
-// call has a deadline of its own, and every call returns once the link is closed.
+// another operation is an error, after which the caller stops the sandbox. Only
+// a request's acceptance has a deadline, and every call returns once the link is
+// closed.
 package guestlink
 
 import (

@@ -30,17 +30,30 @@ type Outcome struct {
 	KilledBy sandbox.KillReason
 }
 
+// maxStreams caps the streams that a guest has yet to close. The node buffers a
+// window of data for each, even after closing its own end.
+const maxStreams = 32
+
 var errMismatch = errors.New("the guest answered for another operation")
 
 // Run runs a job, passing its output to the function as it comes. Ending ctx
 // asks the guest to kill the command; Run still waits for it to confirm.
 func (l *Link) Run(ctx context.Context, job Job, output func(sandbox.Stream, []byte)) (Outcome, error) {
+	return l.run(ctx, newRequest(job), job.Stdin, output)
+}
+
+func (l *Link) run(ctx context.Context, request guestwire.Request, input []byte, output func(sandbox.Stream, []byte)) (Outcome, error) {
+	if l.session.NumStreams() >= maxStreams {
+		return Outcome{}, errors.New("the guest has left too many streams open")
+	}
 	conn, err := l.session.OpenStream()
 	if err != nil {
 		return Outcome{}, err
 	}
 	defer conn.Close()
-	stream, request := guestwire.NewStream(conn), newRequest(job)
+	stream := guestwire.NewStream(conn)
+	// yamux's deadlines can't fail to be set.
+	_ = conn.SetDeadline(time.UnixMilli(request.Bundle.ExpiresAt))
 	if err := stream.Send(guestwire.FrameRequest, request); err != nil {
 		return Outcome{}, err
 	}
@@ -50,8 +63,9 @@ func (l *Link) Run(ctx context.Context, job Job, output func(sandbox.Stream, []b
 
 	var accepted guestwire.Identity
 	if err := stream.Expect(guestwire.FrameAccepted, &accepted); err != nil {
-		return Outcome{}, err
+		return Outcome{}, fmt.Errorf("the request was not accepted: %w", err)
 	}
+	_ = conn.SetDeadline(time.Time{})
 	switch {
 	case accepted != request.Identity:
 		return Outcome{}, errMismatch
@@ -59,7 +73,7 @@ func (l *Link) Run(ctx context.Context, job Job, output func(sandbox.Stream, []b
 		return Outcome{}, errors.New("the guest accepted the request after it had expired")
 	}
 	if request.Stdin {
-		stop, err := l.feed(request.Identity, job.Stdin)
+		stop, err := l.feed(request.Identity, input)
 		if err != nil {
 			return Outcome{}, err
 		}

@@ -27,6 +27,8 @@ func sessionConfig() *yamux.Config {
 	// deadlines, and closes the session when one passes.
 	config.ConnectionWriteTimeout = time.Hour
 	config.StreamOpenTimeout = 0
+	// This timer would keep a stream's buffer alive long after its session.
+	config.StreamCloseTimeout = 0
 	return config
 }
 
