@@ -35,9 +35,8 @@ func newAdmission(capacity sandbox.Capacity, host Host) *admission {
 
 // admit reserves room for a sandbox, until release is called.
 func (a *admission) admit(need driver.Footprint) (release func(), err error) {
-	if err := a.checkFreeDisk(); err != nil {
-		return nil, err
-	}
+	// A full node says so last, lest a caller retry what could never fit.
+	full := a.checkFreeDisk()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, resource := range []struct {
@@ -52,9 +51,12 @@ func (a *admission) admit(need driver.Footprint) (release func(), err error) {
 		if resource.need > resource.total {
 			return nil, sandbox.ErrRejected.Errorf("%s is more than this machine could ever give a sandbox; lower it, or raise capacity.%s", resource.limit, resource.setting)
 		}
-		if resource.promised+resource.need > resource.total {
-			return nil, sandbox.ErrUnavailable.Errorf("the node is full; try again when a sandbox has ended, or raise capacity.%s", resource.setting)
+		if full == nil && resource.promised+resource.need > resource.total {
+			full = sandbox.ErrUnavailable.Errorf("the node is full; try again when a sandbox has ended, or raise capacity.%s", resource.setting)
 		}
+	}
+	if full != nil {
+		return nil, full
 	}
 	a.add(1, need)
 	return sync.OnceFunc(func() {

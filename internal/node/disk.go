@@ -18,6 +18,8 @@ type diskWatch struct {
 	volume  driver.Volume
 	onQuota sandbox.QuotaAction
 	log     *slog.Logger
+	// complained keeps a volume that can't be measured to one line of the log.
+	complained bool
 	// inherited lists what has been exhausted since before the command. That is
 	// not the command's doing, and it must be able to run to delete files.
 	inherited []sandbox.DiskResource
@@ -26,16 +28,17 @@ type diskWatch struct {
 
 func watchDisk(volume driver.Volume, onQuota sandbox.QuotaAction, log *slog.Logger) *diskWatch {
 	w := &diskWatch{volume: volume, onQuota: onQuota, log: log}
-	w.inherited = w.read()
+	w.inherited, _ = w.read()
 	return w
 }
 
-func (w *diskWatch) read() []sandbox.DiskResource {
+func (w *diskWatch) read() (exhausted []sandbox.DiskResource, complete bool) {
 	exhausted, err := w.volume.Exhausted()
-	if err != nil {
+	if err != nil && !w.complained {
+		w.complained = true
 		w.log.Error("can't measure the volume", "error", err)
 	}
-	return exhausted
+	return exhausted, err == nil
 }
 
 // filled reports whether the command must be killed for the disk.
@@ -43,8 +46,10 @@ func (w *diskWatch) filled() bool {
 	if w.exhausted != "" {
 		return true
 	}
-	now := w.read()
-	w.inherited = slices.DeleteFunc(w.inherited, func(resource sandbox.DiskResource) bool { return !slices.Contains(now, resource) })
+	now, complete := w.read()
+	if complete {
+		w.inherited = slices.DeleteFunc(w.inherited, func(resource sandbox.DiskResource) bool { return !slices.Contains(now, resource) })
+	}
 	for _, resource := range now {
 		// No file system stands between a command and the host's last free
 		// space, so neither a policy nor a full start excuses taking it.

@@ -13,8 +13,9 @@ import (
 // execution is one command, from its place in the queue to its result. Any
 // number of callers may follow it, each at its own pace.
 type execution struct {
-	argv     []string
-	onFinish func(size int64)
+	argv []string
+	// onFinish is called before any follower learns of the end.
+	onFinish func(size int64, err error)
 	// killed is closed when someone asks for a kill.
 	killed chan struct{}
 
@@ -37,7 +38,7 @@ type execution struct {
 	abandoned *time.Timer
 }
 
-func newExecution(command sandbox.Command, onFinish func(size int64)) *execution {
+func newExecution(command sandbox.Command, onFinish func(size int64, err error)) *execution {
 	return &execution{
 		argv:      slices.Clone(command.Argv),
 		onFinish:  onFinish,
@@ -119,12 +120,21 @@ const (
 )
 
 func (e *execution) finish(result sandbox.Result, err error) {
+	e.onFinish(e.size(result), err)
 	e.mu.Lock()
+	defer e.mu.Unlock()
 	result.StdoutTruncated, result.StderrTruncated = e.truncated[sandbox.Stdout], e.truncated[sandbox.Stderr]
 	e.finished, e.result, e.err = true, result, err
 	if e.abandoned != nil {
 		e.abandoned.Stop()
 	}
+	e.announce()
+}
+
+// size estimates the memory that keeping the execution and its result takes.
+func (e *execution) size(result sandbox.Result) int64 {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	size := executionOverheadBytes
 	for _, argument := range e.argv {
 		size += len(argument)
@@ -135,9 +145,7 @@ func (e *execution) finish(result sandbox.Result, err error) {
 	for _, change := range result.FilesChanged {
 		size += entryOverheadBytes + len(change.Path)
 	}
-	e.announce()
-	e.mu.Unlock()
-	e.onFinish(int64(size))
+	return int64(size)
 }
 
 // follow passes every event to sink, and returns the result.

@@ -24,6 +24,8 @@ import (
 // so that a late retry of its provision doesn't bring it back.
 const memoryOfEndings = 10 * time.Minute
 
+var errDraining = sandbox.ErrUnavailable.Errorf("the node is shutting down")
+
 // Config is what a node is made of.
 type Config struct {
 	Driver driver.Driver
@@ -86,6 +88,9 @@ func (n *Node) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Handle
 	case <-ctx.Done():
 		return sandbox.Handle{}, ctx.Err()
 	}
+	if ended := s.ending(); ended != nil && ended.reason == sandbox.KilledShutdown {
+		return sandbox.Handle{}, errDraining
+	}
 	if s.startErr != nil {
 		return sandbox.Handle{}, s.startErr
 	}
@@ -118,7 +123,7 @@ func (n *Node) findOrAdmit(spec sandbox.Spec) (*instance, error) {
 		return nil, err
 	}
 	if n.draining {
-		return nil, sandbox.ErrUnavailable.Errorf("the node is shutting down")
+		return nil, errDraining
 	}
 	release, err := n.admission.admit(n.config.Driver.Footprint(spec.Limits))
 	if err != nil {
@@ -173,7 +178,7 @@ func (n *Node) forget(s *instance) {
 }
 
 // Destroy implements [sandbox.Environment]. After a failure it may be called
-// again, and the sandbox counts against capacity meanwhile.
+// again. The node keeps trying too, and the sandbox counts against capacity meanwhile.
 func (n *Node) Destroy(ctx context.Context, handle sandbox.Handle) error {
 	s, err := n.find(handle)
 	if errors.Is(err, sandbox.ErrGone) {
@@ -183,6 +188,12 @@ func (n *Node) Destroy(ctx context.Context, handle sandbox.Handle) error {
 	}
 	s.end(sandbox.KilledCancelled, "was destroyed")
 	return s.awaitRemoval(ctx)
+}
+
+func (n *Node) isDraining() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.draining
 }
 
 // Shutdown admits no more sandboxes, and ends those that there are. Their

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"slices"
 	"sync"
 
@@ -39,12 +40,14 @@ func (n *Node) Execute(ctx context.Context, handle sandbox.Handle, command sandb
 
 // commandQueue holds a sandbox's commands, and sees that each id runs at most once.
 type commandQueue struct {
-	waiting   chan *execution
+	// ready holds a token whenever a command is waiting.
+	ready     chan struct{}
 	admission *admission
 	results   *retention
 
-	mu     sync.Mutex
-	closed error
+	mu      sync.Mutex
+	closed  error
+	waiting []*execution
 	// known holds the commands that are waiting, running or still have a result.
 	known map[string]*execution
 	// spent holds every id ever accepted, hashed so that each costs little.
@@ -55,7 +58,7 @@ type commandQueue struct {
 
 func newCommandQueue(admission *admission, results *retention) *commandQueue {
 	return &commandQueue{
-		waiting:   make(chan *execution, maxWaitingCommands),
+		ready:     make(chan struct{}, 1),
 		admission: admission,
 		results:   results,
 		known:     map[string]*execution{},
@@ -64,73 +67,106 @@ func newCommandQueue(admission *admission, results *retention) *commandQueue {
 	}
 }
 
+func hashID(id string) [16]byte {
+	sum := sha256.Sum256([]byte(id))
+	return [16]byte(sum[:])
+}
+
 // submit queues a command, or returns the execution that its id already has.
 func (q *commandQueue) submit(command sandbox.Command) (*execution, error) {
-	sum := sha256.Sum256([]byte(command.ID))
-	id := [16]byte(sum[:])
+	// The closure below must not hold the command, with its stdin.
+	id := command.ID
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed != nil {
 		return nil, q.closed
 	}
-	if e := q.known[command.ID]; e != nil {
+	if e := q.known[id]; e != nil {
 		if !slices.Equal(e.argv, command.Argv) {
-			return nil, sandbox.ErrRejected.Errorf("the command id %s belongs to a different command; mint a new one", command.ID)
+			return nil, sandbox.ErrRejected.Errorf("the command id %s belongs to a different command; mint a new one", id)
 		}
 		return e, nil
 	}
-	if _, spent := q.spent[id]; spent {
-		return nil, sandbox.ErrRejected.Errorf("the command %s has run already, and its result is no longer kept", command.ID)
+	if _, spent := q.spent[hashID(id)]; spent {
+		return nil, sandbox.ErrRejected.Errorf("the command %s has run already, and its result is no longer kept", id)
 	}
 	if len(q.spent) >= maxCommands {
 		return nil, sandbox.ErrRejected.Errorf("the sandbox has run %d commands, which is its limit; start a new one", maxCommands)
 	}
-	if len(q.waiting) == cap(q.waiting) {
+	if len(q.waiting) >= maxWaitingCommands {
 		return nil, sandbox.ErrUnavailable.Errorf("%d commands are waiting for this sandbox; try again when some have run", maxWaitingCommands)
 	}
 	releaseInput, err := q.admission.admitInput(len(command.Stdin))
 	if err != nil {
 		return nil, err
 	}
-	// The closure must not hold the command, with its stdin.
-	commandID := command.ID
-	e := newExecution(command, func(size int64) {
+	e := newExecution(command, func(size int64, err error) {
 		releaseInput()
-		q.retain(commandID, size)
+		q.settle(id, size, err)
+		q.results.trim()
 	})
-	q.known[command.ID], q.spent[id] = e, struct{}{}
-	q.waiting <- e
+	q.known[id], q.spent[hashID(id)] = e, struct{}{}
+	q.waiting = append(q.waiting, e)
+	q.signal()
 	return e, nil
 }
 
-// retain keeps a finished command's result for as long as the node has room.
-func (q *commandQueue) retain(id string, size int64) {
-	q.mu.Lock()
-	if q.closed == nil {
-		q.retained[id] = q.results.keep(size, func() {
-			q.mu.Lock()
-			defer q.mu.Unlock()
-			delete(q.known, id)
-			delete(q.retained, id)
-		})
+func (q *commandQueue) signal() {
+	select {
+	case q.ready <- struct{}{}:
+	default:
 	}
-	q.mu.Unlock()
-	q.results.trim()
+}
+
+// next takes the oldest waiting command off the queue, or returns nil.
+func (q *commandQueue) next() *execution {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.waiting) == 0 {
+		return nil
+	}
+	e := q.waiting[0]
+	if q.waiting = slices.Delete(q.waiting, 0, 1); len(q.waiting) > 0 {
+		q.signal()
+	}
+	return e
+}
+
+// settle frees the place of a finished command, which may never have had its
+// turn, and keeps its result for as long as the node has room.
+func (q *commandQueue) settle(id string, size int64, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed != nil {
+		return
+	}
+	q.waiting = slices.DeleteFunc(q.waiting, func(e *execution) bool { return e == q.known[id] })
+	// Only a command that never started fails like this, and it invites a retry.
+	if errors.Is(err, sandbox.ErrUnavailable) {
+		delete(q.known, id)
+		delete(q.spent, hashID(id))
+		return
+	}
+	q.retained[id] = q.results.keep(size, func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		delete(q.known, id)
+		delete(q.retained, id)
+	})
 }
 
 // close fails the waiting commands, and all later ones, with err.
 func (q *commandQueue) close(err error) {
 	q.mu.Lock()
 	q.closed = err
-	retained := q.retained
-	q.known, q.spent, q.retained = nil, nil, nil
+	waiting, retained := q.waiting, q.retained
+	q.waiting, q.known, q.spent, q.retained = nil, nil, nil, nil
 	q.mu.Unlock()
 	for _, claim := range retained {
 		q.results.drop(claim)
 	}
-	for len(q.waiting) > 0 {
-		e := <-q.waiting
+	for _, e := range waiting {
 		if _, ok := e.claim(); ok {
 			e.finish(sandbox.Result{}, err)
 		}

@@ -39,6 +39,10 @@ func (r *retention) keep(size int64, forget func()) *claim {
 	defer r.mu.Unlock()
 	c := &claim{size: size, forget: forget}
 	c.element = r.claims.PushBack(c)
+	// It can't be kept, so it must not push the others out on its way.
+	if size > r.capBytes {
+		r.claims.MoveToFront(c.element)
+	}
 	c.expiry = time.AfterFunc(retainedFor, func() { r.drop(c) })
 	r.bytes += size
 	return c

@@ -60,9 +60,6 @@ func (s *instance) run(e *execution, command sandbox.Command) (sandbox.Result, e
 }
 
 func (s *instance) prepare(command sandbox.Command) (job guestlink.Job, timeout time.Duration, err error) {
-	if timeout, err = command.EffectiveTimeout(s.spec.Limits, time.Now()); err != nil {
-		return job, 0, err
-	}
 	if err := s.verifyVolume(); err != nil {
 		return job, 0, err
 	}
@@ -83,13 +80,15 @@ func (s *instance) prepare(command sandbox.Command) (job guestlink.Job, timeout 
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		job.Environment = append(job.Environment, name+"="+variables[name])
 	}
-	if s.link == nil {
-		if err := s.withinStartBudget(s.boot); err != nil {
-			return job, 0, err
-		}
-		s.rebooted = true
+	if err := s.revive(); err != nil {
+		return job, 0, err
 	}
-	return job, timeout, s.volume.BeginCommand(s.life)
+	if err := s.volume.BeginCommand(s.life); err != nil {
+		return job, 0, err
+	}
+	// Last, because booting and hashing use up time before the run's deadline.
+	timeout, err = command.EffectiveTimeout(s.spec.Limits, time.Now())
+	return job, timeout, err
 }
 
 func (s *instance) verifyVolume() error {
@@ -127,6 +126,10 @@ type answer struct {
 // supervise runs a job until its whole process tree has ended. Every deadline
 // here is on the node's own clock.
 func (s *instance) supervise(e *execution, job guestlink.Job, timeout time.Duration, disk *diskWatch) (guestlink.Outcome, error) {
+	// A command that was cancelled while it was being prepared must not start.
+	if reason := e.killReason(); reason != "" {
+		return guestlink.Outcome{KilledBy: reason}, nil
+	}
 	killing, askGuestToKill := context.WithCancel(context.Background())
 	defer askGuestToKill()
 	link, answered := s.link, make(chan answer, 1)
@@ -155,7 +158,7 @@ func (s *instance) supervise(e *execution, job guestlink.Job, timeout time.Durat
 		// The host may have killed one of the sandbox's processes and spared the rest.
 		if breach := s.hostBreach(); breach != "" {
 			e.kill(breach)
-			reason, a.err = e.killReason(), errors.New("a limit of the host was hit")
+			reason, a.err = e.killReason(), errHostLimit
 		}
 	}
 	if a.err != nil {
