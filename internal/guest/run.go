@@ -64,7 +64,7 @@ func (r *runner) run(ctx context.Context, request guestwire.Request, stdin <-cha
 }
 
 func (r *runner) start(request guestwire.Request, pipes *stdio, group *cgroup) (<-chan syscall.WaitStatus, error) {
-	program, err := findProgram(request.Argv[0], request.Environment)
+	program, err := findProgram(request.Argv[0], request.Environment, commandControlled)
 	if err != nil {
 		return nil, err
 	}
