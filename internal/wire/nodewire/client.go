@@ -74,16 +74,21 @@ func (c *Client) Execute(ctx context.Context, handle sandbox.Handle, command san
 		sending.Wait()
 		_ = stream.CloseResponse() // Both only release the stream.
 	}()
+	// Apart from the sends below, which a node that doesn't read holds up.
+	detached := func() bool { return errors.Is(context.Cause(ctx), sandbox.ErrDetached) }
+	defer context.AfterFunc(ctx, func() {
+		if detached() {
+			hangUp()
+		}
+	})()
 	// Receive reports why a send failed.
 	_ = stream.Send(&executeRequest{Handle: handle, Command: &command})
 	sending.Go(func() {
-		defer stream.CloseRequest()
+		defer func() { _ = stream.CloseRequest() }()
 		select {
 		case <-streaming.Done():
 		case <-ctx.Done():
-			if errors.Is(context.Cause(ctx), sandbox.ErrDetached) {
-				hangUp()
-			} else {
+			if !detached() {
 				_ = stream.Send(&executeRequest{Cancel: true})
 			}
 		}

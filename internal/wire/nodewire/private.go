@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -37,36 +36,55 @@ func plainHTTP2() *http.Protocols {
 	return &protocols
 }
 
-// DialPrivate returns a client of the node at the other end of conn. Make one
-// call before making any at once, so that they all find the connection open.
+// DialPrivate returns a client of the node at the other end of conn.
 func DialPrivate(conn net.Conn) *Client {
-	var dialed atomic.Bool
 	transport := &http.Transport{
 		Protocols:          plainHTTP2(),
 		DisableCompression: true,
-		DialContext: func(context.Context, string, string) (net.Conn, error) {
-			if dialed.Swap(true) {
-				return nil, net.ErrClosed
-			}
-			return conn, nil
-		},
+		DialContext:        func(context.Context, string, string) (net.Conn, error) { return conn, nil },
 	}
-	return NewClient(&http.Client{Transport: transport}, "http://node")
+	// Not the transport's pool, which would dial again for calls made at once.
+	return NewClient(singleClient(sync.OnceValues(func() (*http.ClientConn, error) {
+		return transport.NewClientConn(context.Background(), "http", "node:80")
+	})), "http://node")
+}
+
+// singleClient makes every call on the one connection that it returns.
+type singleClient func() (*http.ClientConn, error)
+
+func (open singleClient) Do(request *http.Request) (*http.Response, error) {
+	conn, err := open()
+	if err != nil {
+		request.Body.Close()
+		return nil, err
+	}
+	return conn.RoundTrip(request)
 }
 
 // farewellTimeout is how long the last results get to reach control.
 const farewellTimeout = 5 * time.Second
 
+// streamWindowBytes is the most that control may send ahead on one call.
+const streamWindowBytes = 1 << 20
+
 // ServePrivate serves a node on conn, until the other end closes it or ctx ends.
 // It then calls shutdown, and lets the calls that this ends deliver their results.
 func ServePrivate(ctx context.Context, conn net.Conn, node sandbox.Node, shutdown func() error) error {
+	// The server closes it too, but only if it got as far as accepting it.
+	defer conn.Close()
 	listener := &singleListener{conn: conn}
 	listener.open, listener.close = context.WithCancel(context.Background())
 	server := &http.Server{
 		Handler:   NewHandler(node),
 		Protocols: plainHTTP2(),
-		// Admission is the node's business, and there is no second connection to turn to.
-		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: math.MaxInt32},
+		HTTP2: &http.HTTP2Config{
+			// Admission is the node's business, and there is no second connection to turn to.
+			MaxConcurrentStreams: math.MaxInt32,
+			// By default one stalled upload takes the whole connection's window,
+			// and not even a cancellation gets past it.
+			MaxReceiveBufferPerStream:     streamWindowBytes,
+			MaxReceiveBufferPerConnection: 1024 * streamWindowBytes,
+		},
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			if state == http.StateClosed {
 				listener.close()
