@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -72,12 +73,37 @@ func TestWorkspaceIsolated(t *testing.T) {
 		}
 	}
 
-	// The others are in mid-command, so that there are processes to go through.
-	ctx, stopOthers := context.WithCancel(t.Context())
+	// Each in turn, since a sandbox inherits things only from those before it.
+	for p, prober := range boxes {
+		stopOthers := keepBusy(t, node, slices.Delete(slices.Clone(boxes), p, p+1))
+		mark := fmt.Sprint("from-", p)
+		inside := prober.Output(t, append([]string{"env", "LINKS=/workspace", "python3", "-c", neighbourProbe, mark}, ways...)...)
+		inside += prober.Output(t, "sh", "-c", "find / -path /proc -prune -o -name 'canary-*' -printf '%i %p\n' 2> /dev/null; true")
+		if opened := probeInside(t, prober, handleProbe); opened != "" {
+			t.Errorf("sandbox %d %s", p, opened)
+		}
+		stopOthers()
+		for i, box := range boxes {
+			_, err := box.Stat(t.Context(), mark)
+			if saw, wrote := strings.Contains(inside, canaries[i]), err == nil; saw != (i == p) || wrote != (i == p) {
+				t.Errorf("sandbox %d saw the files of sandbox %d: %t, and wrote to it: %t", p, i, saw, wrote)
+			}
+			// The node follows links too, and can see every volume.
+			for number := 0; number < len(ways) && i != p; number++ {
+				_, err := prober.Read(t.Context(), fmt.Sprintf("link-%d/%s", number, canaries[i]), io.Discard, 100)
+				if !errors.Is(err, sandbox.ErrWorkspaceEscape) && !errors.Is(err, sandbox.ErrNotFound) {
+					t.Errorf("reading through a link to %s gave %v", ways[number], err)
+				}
+			}
+		}
+	}
+}
+
+// keepBusy runs a command in each sandbox, so that there are processes to go through.
+func keepBusy(t *testing.T, node *product.Node, boxes []*product.Sandbox) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
 	var begun, running sync.WaitGroup
-	defer running.Wait()
-	defer stopOthers()
-	for _, box := range boxes[1:] {
+	for _, box := range boxes {
 		begun.Add(1)
 		running.Go(func() {
 			announce := sync.OnceFunc(begun.Done)
@@ -88,29 +114,9 @@ func TestWorkspaceIsolated(t *testing.T) {
 		})
 	}
 	begun.Wait()
-
-	prober := boxes[0]
-	inside := prober.Output(t, append([]string{"env", "LINKS=/workspace", "python3", "-c", neighbourProbe, "from-inside"}, ways...)...)
-	inside += prober.Output(t, "sh", "-c", "find / -path /proc -prune -o -name 'canary-*' -printf '%i %p\n' 2> /dev/null; true")
-	if !strings.Contains(inside, canaries[0]) {
-		t.Fatalf("the probe misses even its own canary: %s", inside)
-	}
-	if opened := probeInside(t, prober, handleProbe); opened != "" {
-		t.Errorf("a sandbox %s", opened)
-	}
-	for i := 1; i < len(boxes); i++ {
-		if strings.Contains(inside, canaries[i]) {
-			t.Errorf("a sandbox saw the files of sandbox %d:\n%s", i, inside)
-		}
-		if _, err := boxes[i].Stat(t.Context(), "from-inside"); !errors.Is(err, sandbox.ErrNotFound) {
-			t.Errorf("a sandbox wrote to sandbox %d (%v)", i, err)
-		}
-		// The node follows links too, and can see every volume.
-		for number := range ways {
-			path := fmt.Sprintf("link-%d/%s", number, canaries[i])
-			if _, err := prober.Read(t.Context(), path, io.Discard, 100); !errors.Is(err, sandbox.ErrWorkspaceEscape) && !errors.Is(err, sandbox.ErrNotFound) {
-				t.Errorf("reading through a link to %s gave %v", ways[number], err)
-			}
-		}
+	t.Cleanup(running.Wait)
+	return func() {
+		cancel()
+		running.Wait()
 	}
 }
