@@ -1,0 +1,2 @@
+// Package integration holds the slow tests, behind the build tag integration.
+package integration
