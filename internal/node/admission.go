@@ -35,21 +35,24 @@ func newAdmission(capacity sandbox.Capacity, host Host) *admission {
 
 // admit reserves room for a sandbox, until release is called.
 func (a *admission) admit(need driver.Footprint) (release func(), err error) {
+	if err := a.checkFreeDisk(); err != nil {
+		return nil, err
+	}
 	// A full node says so last, lest a caller retry what could never fit.
-	full := a.checkFreeDisk()
+	var full error
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, resource := range []struct {
-		setting, limit        string
+		setting, limit, pool  string
 		need, promised, total int64
 	}{
-		{"sandboxes", "", 1, a.sandboxes, a.capacity.Sandboxes},
-		{"memory_overcommit", "memory_bytes", need.MemoryBytes, a.promised.MemoryBytes, a.host.Size.MemoryBytes * a.capacity.MemoryOvercommit},
-		{"task_overcommit", "pids_max", need.Tasks, a.promised.Tasks, a.host.Size.Tasks * a.capacity.TaskOvercommit},
-		{"disk_overcommit", "workspace_bytes", need.DiskBytes, a.promised.DiskBytes, a.host.Size.DiskBytes * a.capacity.DiskOvercommit},
+		{"sandboxes", "", "", 1, a.sandboxes, a.capacity.Sandboxes},
+		{"memory_overcommit", "memory_bytes", "this machine's memory", need.MemoryBytes, a.promised.MemoryBytes, a.host.Size.MemoryBytes * a.capacity.MemoryOvercommit},
+		{"task_overcommit", "pids_max", "this machine's process table", need.Tasks, a.promised.Tasks, a.host.Size.Tasks * a.capacity.TaskOvercommit},
+		{"disk_overcommit", "workspace_bytes", "the data directory's disk", need.DiskBytes, a.promised.DiskBytes, a.host.Size.DiskBytes * a.capacity.DiskOvercommit},
 	} {
 		if resource.need > resource.total {
-			return nil, sandbox.ErrRejected.Errorf("%s is more than this machine could ever give a sandbox; lower it, or raise capacity.%s", resource.limit, resource.setting)
+			return nil, sandbox.ErrRejected.Errorf("%s is too large for %s; lower it, or raise capacity.%s", resource.limit, resource.pool, resource.setting)
 		}
 		if full == nil && resource.promised+resource.need > resource.total {
 			full = sandbox.ErrUnavailable.Errorf("the node is full; try again when a sandbox has ended, or raise capacity.%s", resource.setting)

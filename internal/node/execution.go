@@ -26,7 +26,7 @@ type execution struct {
 	// room is the output that may still be kept.
 	room      int64
 	truncated map[sandbox.Stream]bool
-	events    []sandbox.Event
+	output    transcript
 	// changed is closed, and replaced, at each event and at the end.
 	changed  chan struct{}
 	finished bool
@@ -103,7 +103,7 @@ func (e *execution) record(stream sandbox.Stream, data []byte) {
 	}
 	if len(data) > 0 {
 		e.room -= int64(len(data))
-		e.events = append(e.events, sandbox.Event{Number: int64(len(e.events)) + 1, Stream: stream, Data: data})
+		e.output.append(stream, data)
 		e.announce()
 	}
 }
@@ -135,12 +135,9 @@ func (e *execution) finish(result sandbox.Result, err error) {
 func (e *execution) size(result sandbox.Result) int64 {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	size := executionOverheadBytes
+	size := executionOverheadBytes + e.output.memoryBytes()
 	for _, argument := range e.argv {
 		size += len(argument)
-	}
-	for _, event := range e.events {
-		size += entryOverheadBytes + len(event.Data)
 	}
 	for _, change := range result.FilesChanged {
 		size += entryOverheadBytes + len(change.Path)
@@ -164,19 +161,20 @@ func (e *execution) follow(ctx context.Context, sink sandbox.Sink) (sandbox.Resu
 		}
 	})()
 
-	for seen := 0; ; {
+	var seen bookmark
+	for {
 		e.mu.Lock()
-		events, changed, finished, result, err := e.events, e.changed, e.finished, e.result, e.err
+		output, changed, finished, result, err := e.output, e.changed, e.finished, e.result, e.err
 		e.mu.Unlock()
-		for ; sink != nil && seen < len(events); seen++ {
-			sink(events[seen])
+		if sink != nil {
+			seen.readOn(output, sink)
 		}
 		if finished {
 			if err != nil {
 				return sandbox.Result{}, err
 			}
 			result.FilesChanged = slices.Clone(result.FilesChanged)
-			result.Stdout, result.Stderr = sandbox.Output(events, sandbox.Stdout), sandbox.Output(events, sandbox.Stderr)
+			result.Stdout, result.Stderr = slices.Clone(output.stdout), slices.Clone(output.stderr)
 			return result, nil
 		}
 		select {

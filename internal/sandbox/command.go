@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"slices"
 	"strings"
 	"time"
 )
@@ -108,14 +107,3 @@ type Event struct {
 // A Sink receives a command's events in order. It must not change their data.
 // A slow sink delays only its own caller, never the command or a kill.
 type Sink func(Event)
-
-// Output joins the data of one stream's events.
-func Output(events []Event, stream Stream) []byte {
-	var pieces [][]byte
-	for _, event := range events {
-		if event.Stream == stream {
-			pieces = append(pieces, event.Data)
-		}
-	}
-	return slices.Concat(pieces...)
-}

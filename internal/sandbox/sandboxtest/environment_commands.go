@@ -23,12 +23,14 @@ func (t environmentTest) exitCodeAndStreams() {
 	if string(result.Stderr) != stderr || result.StdoutTruncated || result.StderrTruncated || len(result.FilesChanged) > 0 {
 		t.Errorf("the result is %+v", result)
 	}
+	streamed := map[sandbox.Stream]string{}
 	for i, event := range events {
+		streamed[event.Stream] += string(event.Data)
 		if event.Number != int64(i+1) {
 			t.Errorf("event %d has the number %d", i+1, event.Number)
 		}
 	}
-	if string(sandbox.Output(events, sandbox.Stdout)) != stdout || string(sandbox.Output(events, sandbox.Stderr)) != stderr {
+	if streamed[sandbox.Stdout] != stdout || streamed[sandbox.Stderr] != stderr {
 		t.Errorf("the events are %+v", events)
 	}
 }

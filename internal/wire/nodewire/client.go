@@ -94,20 +94,20 @@ func (c *Client) Execute(ctx context.Context, handle sandbox.Handle, command san
 		}
 	})
 
-	var events []sandbox.Event
+	output := map[sandbox.Stream][]byte{}
 	for received := int64(0); ; {
 		reply, err := stream.Receive()
 		switch {
 		case err != nil:
 			return sandbox.Result{}, decodeError(ctx, err)
 		case reply.Result != nil:
-			reply.Result.Stdout, reply.Result.Stderr = sandbox.Output(events, sandbox.Stdout), sandbox.Output(events, sandbox.Stderr)
+			reply.Result.Stdout, reply.Result.Stderr = output[sandbox.Stdout], output[sandbox.Stderr]
 			return *reply.Result, nil
 		case reply.Event != nil:
 			if received += int64(len(reply.Event.Data)); received > sandbox.MaxOutputBytes {
 				return sandbox.Result{}, sandbox.ErrUnavailable.Errorf("the node sent more output than any command may have")
 			}
-			events = append(events, *reply.Event)
+			output[reply.Event.Stream] = append(output[reply.Event.Stream], reply.Event.Data...)
 			if sink != nil {
 				sink(*reply.Event)
 			}
