@@ -36,7 +36,7 @@ demo: build ## Run a real job in a gVisor sandbox
 test: test-setup ## Run the tests, installing what they need (uses sudo)
 	$(GO_TEST) ./...
 
-test-integration: test-setup ## Run the tests that boot a virtual machine (uses sudo)
+test-integration: test-setup ## Run the slow tests, which boot a virtual machine (uses sudo)
 	scripts/need-packages qemu-system-x86
 	$(GO_TEST) -tags integration -timeout 30m ./test/integration/... ./test/rig/vm/...
 
@@ -48,9 +48,9 @@ test-setup:
 test-image:
 	go test $(AS_ROOT) -count=1 ./test/rig/testimage
 
-bench: build ## Measure start-up and command latency (uses sudo)
-	scripts/need-packages e2fsprogs python3
-	go run $(AS_ROOT) ./bench
+bench: build ## Measure time and memory, beside bare gVisor (uses sudo)
+	scripts/need-packages e2fsprogs
+	$(GO_TEST) -run '^$$' -bench . -benchtime 1x ./bench
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	scripts/fuzz $(FUZZTIME)
