@@ -8,6 +8,8 @@
 package nodewire
 
 import (
+	"bytes"
+
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -89,14 +91,22 @@ type readReply struct {
 
 // codec implements connect.Codec.
 type codec struct {
-	cbor.EncMode
+	cbor.UserBufferEncMode
 	cbor.DecMode
 }
 
 func (codec) Name() string { return "cbor" }
 
+// MarshalAppend lets Connect reuse its buffers. With only Marshal it pools each
+// new one and takes none out, and memory grows with the size of a transfer.
+func (c codec) MarshalAppend(to []byte, message any) ([]byte, error) {
+	buffer := bytes.NewBuffer(to)
+	err := c.MarshalToBuffer(message, buffer)
+	return buffer.Bytes(), err
+}
+
 func newCodec() codec {
-	encoder, err := cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.EncMode()
+	encoder, err := cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.UserBufferEncMode()
 	if err != nil {
 		panic(err)
 	}
