@@ -42,7 +42,7 @@ test-integration: test-setup ## Run the slow tests, which boot a virtual machine
 
 # The test image is built while Go compiles. Its own test is what builds it.
 test-setup:
-	scripts/need-packages e2fsprogs gcc git libc6-dev mmdebstrap python3
+	scripts/need-packages ca-certificates e2fsprogs gcc git libc6-dev mmdebstrap python3
 	$(MAKE) --no-print-directory -j2 build test-image
 
 test-image:
@@ -56,10 +56,11 @@ fuzz: ## Run each fuzz target for FUZZTIME
 	scripts/fuzz $(FUZZTIME)
 
 lint: $(GOLANGCI_LINT) ## Check the code, the scripts, go.mod and portability
-	scripts/need-packages git shellcheck
+	scripts/need-packages git mypy shellcheck
 	go vet -tags integration ./...
 	$(GOLANGCI_LINT) run
 	scripts/lint-shell
+	git ls-files -z '*.py' | xargs -0 mypy --strict --cache-dir=/dev/null
 	go mod tidy -diff
 	GOOS=darwin GOARCH=arm64 go build -o /dev/null $(PORTABLE)
 	GOOS=windows GOARCH=amd64 go build -o /dev/null $(PORTABLE)
