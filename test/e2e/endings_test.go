@@ -32,7 +32,7 @@ func signalAll(t *testing.T, pids []int, signal syscall.Signal) {
 
 func TestTheLeakCheckSeesEveryKindOfThing(t *testing.T) {
 	install := product.Install(t)
-	startLongRun(t, install.Command)
+	startLongRun(t, install)
 	found := install.Leftovers()
 	for _, kind := range []string{"process", "mount", "loop", "cgroup", "file"} {
 		if !slices.ContainsFunc(found, func(line string) bool { return strings.HasPrefix(line, kind) }) {
@@ -46,7 +46,7 @@ func TestASignalLeavesNothing(t *testing.T) {
 		for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 			t.Run(name+" "+signal.String(), func(t *testing.T) {
 				install := installer(t)
-				run := startLongRun(t, install.Command)
+				run := startLongRun(t, install)
 				// To the whole group, as a terminal sends it.
 				must(t, syscall.Kill(-run.Process.Pid, signal))
 				wantOutcome(t, run.finish(), 128+int(signal), "", signal.String())
@@ -62,7 +62,7 @@ func TestSIGKILLOfTheCLIEndsTheSandbox(t *testing.T) {
 	for name, installer := range installers {
 		t.Run(name, func(t *testing.T) {
 			install := installer(t)
-			run := startLongRun(t, install.Command)
+			run := startLongRun(t, install)
 			must(t, run.Process.Kill())
 			run.finish()
 			install.AssertNothingLeft(t)
@@ -74,7 +74,7 @@ func TestTheNextStartReclaimsAfterSIGKILL(t *testing.T) {
 	for name, installer := range installers {
 		t.Run(name, func(t *testing.T) {
 			install := installer(t)
-			run := startLongRun(t, install.Command)
+			run := startLongRun(t, install)
 			signalAll(t, install.Processes("glovebox-node"), syscall.SIGKILL)
 			wantOutcome(t, run.finish(), 125, "", "the node ended")
 			onlyRecords := func() bool {
@@ -93,7 +93,7 @@ func TestTheNextStartReclaimsAfterSIGKILL(t *testing.T) {
 
 func TestAStoppedNodeSaysSo(t *testing.T) {
 	install := product.Install(t)
-	run := startLongRun(t, install.Command)
+	run := startLongRun(t, install)
 	signalAll(t, install.Processes("glovebox-node"), syscall.SIGTERM)
 	wantOutcome(t, run.finish(), 137, "", "SERVICE_SHUTDOWN")
 }
@@ -116,7 +116,7 @@ func TestADeadRuntimeIsNotAFailedCommand(t *testing.T) {
 func TestRunsShareADataDirectory(t *testing.T) {
 	install := product.Install(t)
 	// Each start looks for dead nodes to reclaim, and must leave this one alone.
-	bystander := startLongRun(t, install.Command)
+	bystander := startLongRun(t, install)
 	t.Run("at once", func(t *testing.T) {
 		outcomes := make(chan product.Outcome)
 		const runs = 8

@@ -51,9 +51,9 @@ type longRun struct {
 	stderr strings.Builder
 }
 
-func startLongRun(t *testing.T, cmd func(...string) *exec.Cmd, flags ...string) *longRun {
+func startLongRun(t *testing.T, install *product.Installation) *longRun {
 	t.Helper()
-	run := &longRun{Cmd: cmd(append(append([]string{"run"}, flags...), "--", "sh", "-c", "echo x > f; echo begun; sleep 300")...)}
+	run := &longRun{Cmd: install.Command("run", "--", "sh", "-c", "echo x > f; echo begun; sleep 300")}
 	run.Stderr = &run.stderr
 	// Its own group, as a shell would give it.
 	run.SysProcAttr.Setpgid = true

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -69,7 +70,7 @@ func TestNoCredentialReaches(t *testing.T) {
 	wantNone := func(t *testing.T, place, text string) {
 		t.Helper()
 		for name, value := range credentials {
-			if strings.Contains(text, name) || strings.Contains(text, value[strings.Index(value, "canary-"):][:33]) {
+			if strings.Contains(text, name) || strings.Contains(text, regexp.MustCompile(`canary-\w+`).FindString(value)) {
 				t.Errorf("%s holds %s", place, name)
 			}
 		}
