@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 )
 
 // version rises with any change that an older release would misread. Open must
@@ -55,7 +56,11 @@ func Default() (string, error) {
 func Open(path string) (Dir, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("can't find the working directory (%w); give --data-dir as an absolute path", err)
+	}
+	// The node is told the path in JSON.
+	if !utf8.ValidString(path) {
+		return "", fmt.Errorf("the data directory's path, %q, is not UTF-8; name another with --data-dir", path)
 	}
 	if err := open(path); err != nil {
 		return "", Dir(path).Explain(err)

@@ -23,6 +23,8 @@ type cgroup struct {
 	memoryLimit int64
 	// inheritedScratch is the memory that earlier commands left in files.
 	inheritedScratch int64
+	// headroom is the least memory that was left at the last reading.
+	headroom int64
 }
 
 func newCgroup(name string, bundle guestwire.Bundle) (*cgroup, error) {

@@ -6,9 +6,24 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
+
+// A reading costs the host about a millisecond, so the guest takes them more
+// often the nearer a command is to its limit: always soon enough that one
+// touching memory at full speed is killed here, before the host kills the sandbox.
+const (
+	meterInterval         = 10 * time.Millisecond
+	relaxedMeterInterval  = 50 * time.Millisecond
+	fastestBytesPerSecond = 4 << 30
+)
+
+func (c *cgroup) nextReading() time.Duration {
+	toLimit := time.Duration(float64(c.headroom) / fastestBytesPerSecond * float64(time.Second))
+	return min(max(toLimit, meterInterval), relaxedMeterInterval)
+}
 
 // overMemory reports whether the command holds more than its limit in memory
 // that can't be reclaimed. No one counter says that. Each of these three counts
@@ -19,7 +34,8 @@ func (c *cgroup) overMemory() (bool, error) {
 	if err := unix.Sysinfo(&system); err != nil {
 		return false, err
 	}
-	if system.Freeram > 0 && int64(system.Totalram-system.Freeram)*int64(system.Unit) <= c.memoryLimit {
+	c.headroom = c.memoryLimit - int64(system.Totalram-system.Freeram)*int64(system.Unit)
+	if system.Freeram > 0 && c.headroom >= 0 {
 		return false, nil
 	}
 

@@ -12,10 +12,6 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
-// meterInterval is short enough that a program touching memory at full speed
-// is killed here before the host's limit, at twice ours, kills the sandbox.
-const meterInterval = 10 * time.Millisecond
-
 // The exit codes that a shell gives, and so that callers expect.
 const (
 	exitCannotExecute = 126
@@ -35,7 +31,7 @@ func newRunner(user int) *runner {
 }
 
 func (r *runner) run(ctx context.Context, request guestwire.Request, stdin <-chan io.ReadCloser, out *guestwire.Stream) (guestwire.Result, error) {
-	if err := r.spawner.confine(request.Bundle.Syscalls); err != nil {
+	if err := r.spawner.confine(request.Bundle.Syscalls, r.user); err != nil {
 		return guestwire.Result{}, err
 	}
 	pipes, err := openStdio(r.user, stdin, out)
@@ -95,7 +91,7 @@ func describeStartFailure(program string, err error) (uint8, string) {
 // supervise returns when the command must end: its first process has exited,
 // the node asked for a kill, or it breached a limit.
 func supervise(ctx context.Context, exited <-chan syscall.WaitStatus, group *cgroup) (guestwire.Result, error) {
-	meter := time.NewTicker(meterInterval)
+	meter := time.NewTimer(meterInterval)
 	defer meter.Stop()
 	killed := guestwire.Result{ExitCode: exitSignalled + uint8(syscall.SIGKILL)}
 	for {
@@ -107,6 +103,7 @@ func supervise(ctx context.Context, exited <-chan syscall.WaitStatus, group *cgr
 			if killed.Breach, err = group.breach(); err != nil || killed.Breach != "" {
 				return killed, err
 			}
+			meter.Reset(group.nextReading())
 		case status := <-exited:
 			result := guestwire.Result{ExitCode: uint8(status.ExitStatus())}
 			if status.Signaled() {

@@ -56,7 +56,7 @@ func (s *instance) boot(ctx context.Context) error {
 		return err
 	}
 	if s.link, err = guestlink.Open(ctx, stream); err != nil {
-		return errors.Join(s.stop(), sandbox.ErrUnavailable.Errorf("the sandbox's kernel stopped while it was starting; `glovebox doctor` shows the node's log, which says why"), err)
+		return errors.Join(s.stop(), sandbox.ErrUnavailable.Errorf("the sandbox's kernel stopped while it was starting; the node's log says why (--verbose prints it)"), err)
 	}
 	if err := s.machine.Throttle(true); err != nil {
 		return errors.Join(s.stop(), err)

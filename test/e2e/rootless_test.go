@@ -49,6 +49,9 @@ func TestWithoutRoot(t *testing.T) {
 		wantOutcome(t, run("--in", "in", "--out", "out", "--", "sh", "-c", "echo b >> in/a.txt; chmod 0 in/a.txt in"), 0, "", "")
 		wantOutcome(t, run("--in", "out/in/a.txt", "--", "cat", "a.txt"), 0, "a\nb\n", "")
 	})
+	t.Run("tools that take uid 0 for root still work", func(t *testing.T) {
+		wantOutcome(t, run("--", "sh", "-ec", "echo x > f; tar --owner=7 --group=7 -cf f.tar f; rm f; tar -xf f.tar; cp -a /etc/shells s; cat f"), 0, "x\n", "")
+	})
 	t.Run("the other limits hold", func(t *testing.T) {
 		wantOutcome(t, run("--memory", "128MiB", "--", "python3", "-c", `import time; b=b"x"*(300<<20); time.sleep(9)`), 137, "", "MEMORY")
 		wantOutcome(t, run("--pids", "16", "--", "sh", "-c", "for i in $(seq 50); do sleep 9 & done; wait"), 137, "", "PIDS")
@@ -59,4 +62,14 @@ func TestWithoutRoot(t *testing.T) {
 		settings := install.WriteFile(t, "production.yaml", "deployment_mode: production\n")
 		wantOutcome(t, run("--config", settings, "--", "echo", "ran"), 125, "", "can't enforce cpu_millicores")
 	})
+}
+
+func TestTheDoctorSaysHowToAllowUserNamespaces(t *testing.T) {
+	cmd := product.InstallRootless(t).Command("doctor")
+	// The setting is the new namespace's own, not the machine's.
+	cmd.Args = append([]string{"unshare", "--user", "--map-root-user", "/bin/sh", "-ec", `echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"`, "sh"}, cmd.Args...)
+	cmd.Path = "/usr/bin/unshare"
+	if outcome := product.Finish(t, cmd); outcome.ExitCode != 125 || !strings.Contains(outcome.Stdout, "sudo sysctl -w user.max_user_namespaces=") {
+		t.Errorf("%+v", outcome)
+	}
 }

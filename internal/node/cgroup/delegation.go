@@ -46,10 +46,10 @@ func unifiedParent() (directories, error) {
 			for _, controller := range wanted {
 				parent[controller] = path
 			}
-			if lists(path, "cgroup.subtree_control", wanted) {
+			// One that won't distribute is as good as absent, which shows as a gap.
+			if lists(path, "cgroup.subtree_control", wanted) || distribute(path, parent) == nil {
 				return parent, nil
 			}
-			return parent, distribute(path, parent)
 		}
 	}
 	return directories{}, nil

@@ -85,7 +85,7 @@ func (e ext4) mount(target string, quota Quota) (_ backing, err error) {
 	if err := unix.Mount(device.Name(), target, "ext4", mountFlags, "noinit_itable,nobarrier,errors=remount-ro"); err != nil {
 		return nil, fmt.Errorf("mounting ext4: %w", err)
 	}
-	return &image{file: file, floorBytes: e.floorBytes}, nil
+	return &image{file: file, mountPoint: target, floorBytes: e.floorBytes}, nil
 }
 
 // format makes the file system in memory and copies it to file, because mkfs
@@ -130,63 +130,3 @@ func copySparse(to, from *os.File) error {
 		}
 	}
 }
-
-// image is the sparse file under an ext4 volume.
-type image struct {
-	file       *os.File
-	floorBytes int64
-	// emptyBlocks is the count of free blocks while the workspace was empty.
-	emptyBlocks uint64
-	// lastHeld is what the workspace held at the last call of starved.
-	lastHeld int64
-}
-
-// trim fills the excess with ballast, which is never written and so takes no
-// space on the host. The quota is then exact, whatever ext4 rounded.
-func (i *image) trim(mountPoint string, quota Quota) error {
-	ballast, err := os.Create(filepath.Join(mountPoint, "ballast"))
-	if err != nil {
-		return err
-	}
-	defer ballast.Close()
-	usage, err := statfs(mountPoint)
-	if err != nil {
-		return err
-	}
-	for n := range int64(usage.Ffree) - quota.Inodes {
-		if err := unix.Mknod(filepath.Join(mountPoint, strconv.FormatInt(n, 36)), unix.S_IFREG, 0); err != nil {
-			return err
-		}
-	}
-	if usage, err = statfs(mountPoint); err != nil {
-		return err
-	}
-	if excess := int64(usage.Bavail)*usage.Bsize - quota.Bytes; excess >= blockBytes {
-		if err := unix.Fallocate(int(ballast.Fd()), 0, 0, excess/blockBytes*blockBytes); err != nil {
-			return err
-		}
-	}
-	if usage, err = statfs(mountPoint); err != nil {
-		return err
-	}
-	i.emptyBlocks = usage.Bfree
-	return nil
-}
-
-// starved counts data that the volume has accepted and not yet written to the
-// image. If that write failed, the data would be lost without an error. A volume
-// that isn't growing is not starved, so that a command can still delete files.
-func (i *image) starved(usage *unix.Statfs_t) (bool, error) {
-	var host unix.Statfs_t
-	var stat unix.Stat_t
-	if err := errors.Join(unix.Fstatfs(int(i.file.Fd()), &host), unix.Fstat(int(i.file.Fd()), &stat)); err != nil {
-		return false, err
-	}
-	held := (int64(i.emptyBlocks) - int64(usage.Bfree)) * usage.Bsize
-	unwritten := max(0, held-stat.Blocks*512)
-	growing := held > i.lastHeld
-	i.lastHeld = held
-	return growing && int64(host.Bavail)*host.Bsize-unwritten < i.floorBytes, nil
-}
-
-func (i *image) close() error { return i.file.Close() }

@@ -3,9 +3,12 @@ package volume
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
 const loopControl = "/dev/loop-control"
@@ -28,6 +31,8 @@ func attachLoop(file *os.File) (*os.File, error) {
 		device, err := os.OpenFile(fmt.Sprintf("/dev/loop%d", number), os.O_RDWR, 0)
 		if errors.Is(err, unix.ENXIO) {
 			continue
+		} else if errors.Is(err, fs.ErrNotExist) {
+			return nil, sandbox.ErrUnavailable.Errorf("the kernel's next free loop device has no node in /dev; in a container, mount the host's /dev")
 		} else if err != nil {
 			return nil, err
 		}

@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/glovebox-sh/glovebox/internal/node/cgroup"
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
 	"github.com/glovebox-sh/glovebox/internal/node/image"
@@ -59,6 +61,10 @@ func New(config Config) (*Driver, error) {
 		if _, err := os.Stat(program); err != nil {
 			return nil, fmt.Errorf("can't find %s beside glovebox-node; install all four programs in one directory", filepath.Base(program))
 		}
+	}
+	var disk unix.Statfs_t
+	if err := unix.Statfs(config.Directory, &disk); err == nil && disk.Flags&unix.ST_NOEXEC != 0 {
+		return nil, errors.New("the data directory is on a file system mounted noexec, from which no image can run; name another with --data-dir")
 	}
 	if config.HostRoot {
 		var err error

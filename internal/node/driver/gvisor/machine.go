@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/node/cgroup"
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
@@ -38,6 +39,9 @@ func (d *Driver) Create(_ context.Context, digest sandbox.Digest, limits sandbox
 	if m.root, err = d.Images.Acquire(digest); err != nil {
 		return nil, err
 	}
+	if err := checkHidden(d.Directory, m.root.Binds); err != nil {
+		return nil, err
+	}
 	if m.bundle, err = os.MkdirTemp(d.Directory, "sandbox-"); err != nil {
 		return nil, err
 	}
@@ -53,6 +57,20 @@ func (d *Driver) Create(_ context.Context, digest sandbox.Digest, limits sandbox
 		return nil, err
 	}
 	return m, nil
+}
+
+// checkHidden refuses an image that would show sandboxes the node's own directory.
+func checkHidden(directory string, binds []string) error {
+	directory, err := filepath.EvalSymlinks(directory)
+	if err != nil {
+		return err
+	}
+	for _, bind := range binds {
+		if strings.HasPrefix(directory, bind+"/") {
+			return sandbox.ErrRejected.Errorf("the data directory is under %s, which this image shows to sandboxes; move it, or use another image", bind)
+		}
+	}
+	return nil
 }
 
 func (m *machine) Boot(context.Context) (io.ReadWriteCloser, error) {

@@ -50,7 +50,7 @@ func Prepare() error {
 		return fmt.Errorf("mounting the state directory: %w", err)
 	}
 	if err := unix.Mount("proc", "/proc", "proc", plain, ""); err != nil {
-		return fmt.Errorf("mounting /proc: %w", err)
+		return fmt.Errorf("mounting /proc: %w; without root, that needs a /proc with nothing mounted over it, which containers lack", err)
 	}
 	if err := unix.Mount(MemInfoFile, "/proc/meminfo", "", unix.MS_BIND, ""); err != nil {
 		return fmt.Errorf("covering /proc/meminfo: %w", err)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/elastic/go-seccomp-bpf/arch"
@@ -29,11 +30,20 @@ func TestFilterPolicy(t *testing.T) {
 		"more than one jump could skip": slices.Sorted(maps.Keys(native.SyscallNames)),
 	} {
 		t.Run(name, func(t *testing.T) {
-			verdict := assemble(t, allowed)
+			verdict, asRoot := assemble(t, allowed, 1000), assemble(t, allowed, 0)
 			for number := range 1024 {
 				want := unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)
 				if slices.Contains(allowed, native.SyscallNumbers[number]) {
 					want = unix.SECCOMP_RET_ALLOW
+				} else if number >= unix.SYS_PIDFD_SEND_SIGNAL {
+					want = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)
+				}
+				wantAsRoot := want
+				if want == unix.SECCOMP_RET_ALLOW && strings.Contains(native.SyscallNumbers[number], "chown") {
+					wantAsRoot = unix.SECCOMP_RET_ERRNO
+				}
+				if got := asRoot(uint32(native.ID), number); got != wantAsRoot {
+					t.Errorf("as uid 0, call %d (%s) gets %#x, want %#x", number, native.SyscallNumbers[number], got, wantAsRoot)
 				}
 				if got := verdict(uint32(native.ID), number); got != want {
 					t.Errorf("call %d (%s) gets %#x, want %#x", number, native.SyscallNumbers[number], got, want)
@@ -49,12 +59,8 @@ func TestFilterPolicy(t *testing.T) {
 	}
 }
 
-func assemble(t *testing.T, allowed []string) (verdict func(architecture uint32, number int) uint32) {
-	policy, err := filterPolicy(allowed)
-	if err != nil {
-		t.Fatal(err)
-	}
-	program, err := policy.Assemble()
+func assemble(t *testing.T, allowed []string, user int) (verdict func(architecture uint32, number int) uint32) {
+	program, err := filterProgram(allowed, user)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -73,21 +79,17 @@ func assemble(t *testing.T, allowed []string) (verdict func(architecture uint32,
 }
 
 func TestEmptyFilterDoesNotAssemble(t *testing.T) {
-	policy, err := filterPolicy(nil)
-	if err == nil {
-		_, err = policy.Assemble()
-	}
-	if err == nil {
+	if _, err := filterProgram(nil, 1000); err == nil {
 		t.Error("a bundle without a filter would start a command")
 	}
 }
 
 func TestFilterCannotChange(t *testing.T) {
 	s := &spawner{syscalls: []string{"read", "write"}}
-	if err := s.confine([]string{"read", "write"}); err != nil {
+	if err := s.confine([]string{"read", "write"}, 1000); err != nil {
 		t.Error(err)
 	}
-	if s.confine([]string{"read"}) == nil {
+	if s.confine([]string{"read"}, 1000) == nil {
 		t.Error("a stricter filter was accepted, and can't have been installed")
 	}
 }
