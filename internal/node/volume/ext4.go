@@ -42,8 +42,6 @@ const (
 	// A group holds inodes in whole blocks, and at most one per bit of a block.
 	inodesPerBlock    = blockBytes / inodeBytes
 	maxInodesPerGroup = 8 * blockBytes
-	// The kernel keeps back 2% of a file system, up to this much.
-	maxKernelReserveBytes = 16 << 20
 )
 
 func (ext4) String() string { return "ext4 on a loop device" }
@@ -53,7 +51,8 @@ func (ext4) String() string { return "ext4 on a loop device" }
 func geometry(quota Quota) (size, inodes int64) {
 	inodes = quota.Inodes + bookkeepingInodes
 	size = quota.Bytes + inodes*inodeBytes + bookkeepingBytes
-	size += size/2048 + min(size/32, maxKernelReserveBytes) + bookkeepingBytes
+	// For bitmaps, and for the kernel, which keeps back up to 2%.
+	size += size/32 + bookkeepingBytes
 	// Whole groups, since mkfs drops a last group that it finds too small.
 	groups := max((size+groupBytes-1)/groupBytes, (inodes+maxInodesPerGroup-1)/maxInodesPerGroup)
 	perGroup := (inodes + groups*inodesPerBlock - 1) / (groups * inodesPerBlock) * inodesPerBlock
