@@ -29,11 +29,12 @@ func attachLoop(file *os.File) (*os.File, error) {
 			return nil, fmt.Errorf("finding a free loop device: %w", err)
 		}
 		device, err := os.OpenFile(fmt.Sprintf("/dev/loop%d", number), os.O_RDWR, 0)
-		if errors.Is(err, unix.ENXIO) {
+		switch {
+		case errors.Is(err, unix.ENXIO):
 			continue
-		} else if errors.Is(err, fs.ErrNotExist) {
+		case errors.Is(err, fs.ErrNotExist):
 			return nil, sandbox.ErrUnavailable.Errorf("the kernel's next free loop device has no node in /dev; in a container, mount the host's /dev")
-		} else if err != nil {
+		case err != nil:
 			return nil, err
 		}
 		if err = unix.IoctlLoopConfigure(int(device.Fd()), &config); err == nil {
