@@ -40,7 +40,7 @@ func main() {
 
 func run(args []string) error {
 	var settings nodewire.Settings
-	if len(args) != 1 || json.Unmarshal([]byte(args[0]), &settings) != nil {
+	if json.Unmarshal([]byte(strings.Join(args, "")), &settings) != nil {
 		return errors.New("glovebox starts this program; try `glovebox run -- PROGRAM`")
 	}
 	if err := settings.Production.Check(sandbox.Description{Mechanism: settings.Mechanism}, ""); err != nil {
@@ -96,6 +96,7 @@ func serveGVisor(control *os.File, settings nodewire.Settings) (err error) {
 	service := node.New(node.Config{
 		Driver: driver, Images: images, Host: node.Host{Size: size, FreeDisk: own.FreeDisk},
 		Ceilings: settings.Ceilings, Capacity: settings.Capacity, Production: settings.Production, Log: log,
+		Egress: settings.Egress.Listed, EgressOptions: settings.Egress.Options(),
 	})
 	return serve(control, service, func() error { return service.Shutdown(context.Background()) })
 }

@@ -24,9 +24,10 @@ type resultJSON struct {
 	StdoutTruncated bool   `json:"stdout_truncated"`
 	StderrTruncated bool   `json:"stderr_truncated"`
 
-	DurationMS            int64        `json:"duration_ms"`
-	FilesChangedTruncated bool         `json:"files_changed_truncated"`
-	FilesChanged          []changeJSON `json:"files_changed"`
+	DurationMS            int64                   `json:"duration_ms"`
+	FilesChangedTruncated bool                    `json:"files_changed_truncated"`
+	FilesChanged          []changeJSON            `json:"files_changed"`
+	EgressRefusals        []sandbox.EgressRefusal `json:"egress_refusals,omitempty"`
 	// OutError says why --out could not copy every file.
 	OutError string `json:"out_error,omitempty"`
 }
@@ -48,6 +49,7 @@ func newResultJSON(commandID string, result sandbox.Result, outErr error) result
 		Stdout: string(result.Stdout), StdoutBase64: unlessText(result.Stdout), StdoutTruncated: result.StdoutTruncated,
 		Stderr: string(result.Stderr), StderrBase64: unlessText(result.Stderr), StderrTruncated: result.StderrTruncated,
 		DurationMS: result.Duration.Milliseconds(), FilesChangedTruncated: result.FilesChangedTruncated, FilesChanged: []changeJSON{},
+		EgressRefusals: result.EgressRefusals,
 	}
 	for _, change := range result.FilesChanged {
 		if change.Kind == sandbox.KindFile {

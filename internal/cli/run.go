@@ -17,6 +17,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
+	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/control/environment"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -71,6 +72,7 @@ func (f *runFlags) register(cmd *cobra.Command, o *overrides) {
 	textFlag(flags, &f.out, "out", "copy created and modified files to `DIR`")
 	flags.BoolVar(&f.stdin, "stdin", false, "give the command this program's stdin, up to 64MiB")
 	flags.StringArrayVar(&f.variables, "env", nil, "set a variable, as `NAME=VALUE` (repeatable)")
+	registerAllow(cmd, o)
 	registerSandboxFlags(cmd, o)
 	override(o, flags, "timeout", "limits.wall_clock_seconds", func(text string) (seconds int64, err error) {
 		f.timeout, err = parseTimeout(text)
@@ -140,6 +142,7 @@ func (s *session) newJob(f runFlags, argv []string) (j job, err error) {
 	}
 	j = job{runFlags: f, command: sandbox.Command{
 		ID: uuid.NewString(), Argv: argv, Timeout: f.timeout, MaximumOutputBytes: int64(s.settings.Output.MaximumBytes),
+		Network: s.settings.GrantedEgress().Mode == egress.Allowlist,
 	}}
 	if err := j.command.Validate(); err != nil {
 		return j, err
@@ -196,10 +199,11 @@ func (s *session) runIn(ctx context.Context, handle sandbox.Handle, j job) error
 	if errors.Is(relay.err, syscall.EPIPE) {
 		return exitCode(exitBrokenPipe)
 	}
-	relay.endLine(j.showChanges && len(result.FilesChanged) > 0 || result.KilledBy != "" || copyErr != nil)
+	relay.endLine(j.showChanges && len(result.FilesChanged) > 0 || result.KilledBy != "" || copyErr != nil || len(result.EgressRefusals) > 0)
 	if j.showChanges {
 		printChanges(result)
 	}
+	printEgressRefusals(result.EgressRefusals, s.settings)
 	if result.KilledBy == sandbox.KilledCancelled && running.Err() != nil {
 		return context.Cause(running)
 	}
@@ -218,6 +222,9 @@ func (s *session) warnBefore(j job) {
 		if environment.Synthesized(name) {
 			say("--env %s has no effect, as Glovebox sets it; run `env %s=… PROGRAM` instead", name, name)
 		}
+	}
+	if s.settings.Network.Access == "allow" && !j.command.Network {
+		say("network.access is allow, but no destination is open to it; list some under egress, with mode: allowlist")
 	}
 	for _, skipped := range j.upload.skipped {
 		say("--in left out %s, which is not a file, folder or link", printable(skipped))

@@ -153,6 +153,7 @@ func (s *session) provision(ctx context.Context, digest sandbox.Digest, variable
 	spec := sandbox.Spec{
 		EnvironmentID: uuid.NewString(), TenantID: localTenant, RunID: uuid.NewString(), LeaseEpoch: 1,
 		ImageDigest: digest, Limits: s.settings.Limits, OnQuota: s.settings.OnQuota, Filter: s.settings.Process.InnerFilter,
+		Egress: s.settings.GrantedEgress(),
 	}
 	if spec.Environment, err = s.variables.Build(spec.EnvironmentID, image, variables); err != nil {
 		return sandbox.Handle{}, err

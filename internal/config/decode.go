@@ -10,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -46,7 +47,8 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, setting string) er
 		node = node.Alias
 	}
 	switch kind := into.Kind(); {
-	case kind == reflect.String || kind == reflect.Int64:
+	case kind == reflect.String || kind == reflect.Bool || into.CanInt(),
+		into.Type() == reflect.TypeFor[Destination]() && node.Kind == yaml.ScalarNode:
 		return d.decodeScalar(node, into, setting)
 	case isNull(node):
 		// A heading whose lines are all commented out.
@@ -66,6 +68,18 @@ func (d *decoder) decodeScalar(node *yaml.Node, into reflect.Value, setting stri
 		return d.errorf(node, "%s has no value; give it one, or remove the line", setting)
 	case into.Kind() == reflect.String:
 		into.SetString(node.Value)
+	case into.Kind() == reflect.Bool:
+		var value bool
+		if node.Decode(&value) != nil {
+			return d.errorf(node, "%s is %.40q; write true or false", setting, node.Value)
+		}
+		into.SetBool(value)
+	case into.Type() == reflect.TypeFor[Destination]():
+		destination, err := egress.ParseDestination(node.Value)
+		if err != nil {
+			return d.errorf(node, "the destination %v", err)
+		}
+		into.Set(reflect.ValueOf(Destination{Host: destination.Host, Ports: destination.Ports}))
 	case into.Type() == reflect.TypeFor[sandbox.Bytes]():
 		size, err := sandbox.ParseBytes(node.Value)
 		if err != nil {

@@ -104,6 +104,10 @@ func syntaxError(path string, err error) error {
 	if line := parts[1]; line != "" {
 		path += ":" + line
 	}
+	// YAML takes a bare *.example.com for an alias.
+	if strings.Contains(parts[2], "anchor") || strings.Contains(parts[2], "alphabetic or numeric") {
+		return fmt.Errorf("%s: this is not valid YAML (%.200s); put a value that begins with * in quotes", path, parts[2])
+	}
 	return fmt.Errorf("%s: this is not valid YAML (%.200s); write `name: value` lines in UTF-8, indented with spaces", path, parts[2])
 }
 

@@ -3,6 +3,7 @@
 package config
 
 import (
+	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
 )
@@ -25,7 +26,11 @@ type Settings struct {
 	Process     Process             `yaml:"process"`
 	Environment Environment         `yaml:"environment"`
 	Registries  []Registry          `yaml:"registries"`
+	Egress      Egress              `yaml:"egress"`
+	Network     Network             `yaml:"network"`
 
+	// allowed holds the destinations that were given both yeses at once.
+	allowed []egress.Destination
 	origins origins
 }
 
@@ -102,6 +107,8 @@ func Default() *Settings {
 		Output:     Output{MaximumBytes: 4 << 20},
 		Filesystem: Filesystem{UploadBytes: 512 << 20, DownloadBytes: 512 << 20, MaxFileBytes: 512 << 20},
 		Process:    Process{InnerFilter: sandbox.DefaultFilter()},
+		Egress:     Egress{Mode: egress.Deny},
+		Network:    Network{Access: deny, PackageInstall: deny},
 		origins:    origins{},
 	}
 }
@@ -110,5 +117,6 @@ func Default() *Settings {
 func (s *Settings) ForNode(dataDir string) nodewire.Settings {
 	return nodewire.Settings{
 		Mechanism: s.Mechanism, DataDir: dataDir, Ceilings: s.Ceilings, Capacity: s.Capacity, Production: s.Production(),
+		Egress: s.egressForNode(),
 	}
 }

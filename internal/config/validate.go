@@ -38,6 +38,7 @@ func (s *Settings) validate() error {
 		s.sizeUpTo("filesystem.download_bytes", s.Filesystem.DownloadBytes, sandbox.HardCeilings().WorkspaceBytes),
 		s.sizeUpTo("filesystem.max_file_bytes", s.Filesystem.MaxFileBytes, sandbox.HardCeilings().WorkspaceBytes),
 		s.checkFilter(),
+		s.checkEgress(),
 	)
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"sync"
 	"time"
 
@@ -27,6 +28,8 @@ type server struct {
 	used map[string]time.Time
 	// awaitingStdin holds the running commands whose input has yet to arrive.
 	awaitingStdin map[guestwire.Identity]chan io.ReadCloser
+	// relays holds those of the running commands that have the network.
+	relays sync.Map
 }
 
 func serve(conn io.ReadWriteCloser, run runFunc) error {
@@ -47,7 +50,7 @@ func serve(conn io.ReadWriteCloser, run runFunc) error {
 	}
 }
 
-func (s *server) answer(conn io.ReadWriteCloser) {
+func (s *server) answer(conn net.Conn) {
 	stream := guestwire.NewStream(conn)
 	first, err := stream.Receive()
 	if err == nil {
@@ -58,6 +61,8 @@ func (s *server) answer(conn io.ReadWriteCloser) {
 			if err = s.deliverStdin(first, conn); err == nil {
 				return
 			}
+		case guestwire.FrameConnection:
+			err = s.carry(first, conn)
 		default:
 			err = s.execute(first, stream)
 		}
@@ -83,6 +88,12 @@ func (s *server) execute(first guestwire.Frame, stream *guestwire.Stream) error 
 			close(unclaimed)
 		}
 	}()
+	// Before the command starts, so that its first act may be to connect.
+	closeRelay, err := s.openRelay(request)
+	if err != nil {
+		return err
+	}
+	defer closeRelay()
 	if err := stream.Send(guestwire.FrameAccepted, request.Identity); err != nil {
 		return err
 	}
@@ -95,6 +106,8 @@ func (s *server) execute(first guestwire.Frame, stream *guestwire.Stream) error 
 		kill()
 	}()
 	result, err := s.run(ctx, request, stdin, stream)
+	// Before the result, after which the next command may want the port.
+	closeRelay()
 	if err != nil {
 		return err
 	}
@@ -121,8 +134,6 @@ func (s *server) accept(request guestwire.Request, now time.Time) (<-chan io.Rea
 		return nil, errors.New("the operation id was used before")
 	case request.Bundle.MemoryBytes <= 0 || request.Bundle.PIDsMax <= 0:
 		return nil, errors.New("the bundle lacks a limit")
-	case request.Bundle.Network:
-		return nil, errors.New("this guest has no network to grant")
 	}
 	s.sandboxID = identity.SandboxID
 	s.used[identity.OperationID] = expiry
@@ -132,6 +143,33 @@ func (s *server) accept(request guestwire.Request, now time.Time) (<-chan io.Rea
 	stdin := make(chan io.ReadCloser, 1)
 	s.awaitingStdin[identity] = stdin
 	return stdin, nil
+}
+
+func (s *server) openRelay(request guestwire.Request) (closeRelay func(), err error) {
+	if !request.Bundle.Network {
+		return func() {}, nil
+	}
+	relay, err := listenForProxy()
+	if err != nil {
+		return nil, err
+	}
+	s.relays.Store(request.Identity, relay)
+	return func() {
+		s.relays.Delete(request.Identity)
+		relay.close()
+	}, nil
+}
+
+func (s *server) carry(first guestwire.Frame, conn net.Conn) error {
+	var identity guestwire.Identity
+	if err := first.Decode(guestwire.FrameConnection, &identity); err != nil {
+		return err
+	}
+	relay, ok := s.relays.Load(identity)
+	if !ok {
+		return fmt.Errorf("operation %q has no network", identity.OperationID)
+	}
+	return relay.(*networkRelay).carry(identity, conn)
 }
 
 // deliverStdin hands a stream to the command that awaits it, which closes it.

@@ -129,7 +129,6 @@ func TestAcceptance(t *testing.T) {
 		{newRequest(func(r *guestwire.Request) { r.Argv = nil }), "incomplete"},
 		{newRequest(func(r *guestwire.Request) { r.Bundle.MemoryBytes = 0 }), "lacks a limit"},
 		{newRequest(func(r *guestwire.Request) { r.Bundle.PIDsMax = -1 }), "lacks a limit"},
-		{newRequest(func(r *guestwire.Request) { r.Bundle.Network = true }), "no network"},
 	} {
 		n.wantRefusal(guestwire.FrameRequest, test.request, test.why)
 	}

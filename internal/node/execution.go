@@ -142,6 +142,9 @@ func (e *execution) size(result sandbox.Result) int64 {
 	for _, change := range result.FilesChanged {
 		size += entryOverheadBytes + len(change.Path)
 	}
+	for _, refusal := range result.EgressRefusals {
+		size += entryOverheadBytes + len(refusal.Host)
+	}
 	return int64(size)
 }
 
@@ -173,7 +176,7 @@ func (e *execution) follow(ctx context.Context, sink sandbox.Sink) (sandbox.Resu
 			if err != nil {
 				return sandbox.Result{}, err
 			}
-			result.FilesChanged = slices.Clone(result.FilesChanged)
+			result.FilesChanged, result.EgressRefusals = slices.Clone(result.FilesChanged), slices.Clone(result.EgressRefusals)
 			result.Stdout, result.Stderr = slices.Clone(output.stdout), slices.Clone(output.stderr)
 			return result, nil
 		}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
 	"github.com/glovebox-sh/glovebox/internal/node/guestlink"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -36,6 +37,7 @@ type instance struct {
 	// The rest belongs to that goroutine, and after it to remove.
 	machine  driver.Machine
 	syscalls []string
+	proxy    *egress.Evaluator
 	// link is nil while the machine is halted.
 	link *guestlink.Link
 	// breaches is the last reading of the host's counters.

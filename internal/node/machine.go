@@ -16,6 +16,9 @@ func (s *instance) start() error {
 		if s.syscalls, err = s.spec.Filter.Allowed(); err != nil {
 			return err
 		}
+		if s.proxy, err = s.node.newProxy(s.spec, s.log); err != nil {
+			return err
+		}
 		machine, err := s.node.config.Driver.Create(ctx, s.spec.ImageDigest, s.spec.Limits)
 		if errors.Is(err, sandbox.ErrNotFound) {
 			return sandbox.ErrRejected.Errorf("%s", sandbox.Cause(err))

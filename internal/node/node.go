@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -35,6 +36,9 @@ type Config struct {
 	Capacity   sandbox.Capacity
 	Host       Host
 	Production sandbox.Production
+	// Egress is the operator's list, of which each sandbox gets a part.
+	Egress        egress.Policy
+	EgressOptions egress.Options
 	// Log is the operator's, and may name host paths.
 	Log *slog.Logger
 }
@@ -107,6 +111,9 @@ func (n *Node) check(spec sandbox.Spec) error {
 	if err := spec.Limits.Validate(n.config.Ceilings); err != nil {
 		return err
 	}
+	if err := n.checkEgress(spec); err != nil {
+		return err
+	}
 	return n.config.Production.Check(n.config.Driver.Describe(), spec.ImageDigest)
 }
 
@@ -141,6 +148,11 @@ func canonical(spec sandbox.Spec) sandbox.Spec {
 	spec.Environment = maps.Collect(maps.All(spec.Environment))
 	spec.Filter.Exceptions = maps.Collect(maps.All(spec.Filter.Exceptions))
 	spec.Filter.Groups = slices.Clone(spec.Filter.Groups)
+	var destinations []egress.Destination
+	for _, d := range spec.Egress.Destinations {
+		destinations = append(destinations, egress.Destination{Host: d.Host, Ports: slices.Clone(d.Ports)})
+	}
+	spec.Egress.Destinations = destinations
 	return spec
 }
 

@@ -25,7 +25,7 @@ func (n *Node) Execute(ctx context.Context, handle sandbox.Handle, command sandb
 	if err := command.Validate(); err != nil {
 		return sandbox.Result{}, err
 	}
-	if command.Network {
+	if command.Network && !s.spec.HasEgress() {
 		return sandbox.Result{}, sandbox.ErrRejected.Errorf("the command asks for the network, and this sandbox has no egress")
 	}
 	if err := s.gone(); err != nil {

@@ -26,13 +26,17 @@ func (s *instance) run(e *execution, command sandbox.Command) (sandbox.Result, e
 	result := sandbox.Result{Timeout: timeout, ProcessesReset: s.rebooted}
 	s.rebooted = false
 
+	network := &grant{proxy: s.proxy}
+	if command.Network {
+		job.Proxy = network.serve
+	}
 	disk := watchDisk(s.volume, s.spec.OnQuota, s.log)
 	began := time.Now()
 	outcome, err := s.supervise(e, job, timeout, disk)
 	if err != nil {
 		return sandbox.Result{}, err
 	}
-	result.Duration = time.Since(began)
+	result.Duration, result.EgressRefusals = time.Since(began), network.refusals
 	// A command that meets ENOSPC often exits before the next reading.
 	if outcome.KilledBy == "" && disk.filled() {
 		outcome.KilledBy = sandbox.KilledDisk
@@ -70,6 +74,9 @@ func (s *instance) prepare(command sandbox.Command) (job guestlink.Job, timeout 
 	variables := maps.Clone(s.spec.Environment)
 	maps.Copy(variables, command.Environment)
 	variables["PWD"] = directory
+	if command.Network {
+		maps.Copy(variables, proxyVariables())
+	}
 	if err := sandbox.ValidateEnvironment(variables); err != nil {
 		return job, 0, err
 	}

@@ -30,7 +30,8 @@ type Command struct {
 	Stdin       []byte    `json:"stdin,omitempty"`
 	// MaximumOutputBytes caps stdout and stderr together.
 	MaximumOutputBytes int64 `json:"maximum_output_bytes"`
-	// Network asks for the sandbox's egress, and is refused where it has none.
+	// Network asks for the sandbox's egress, for this command alone. It is refused
+	// where the sandbox has none.
 	Network bool `json:"network"`
 }
 

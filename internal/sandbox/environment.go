@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/glovebox-sh/glovebox/egress"
 )
 
 // Environment is the execution port.
@@ -48,6 +50,9 @@ type Spec struct {
 	Limits        Limits `json:"limits"`
 	// OnQuota says what happens to a command that fills the workspace.
 	OnQuota QuotaAction `json:"on_quota"`
+	// Egress is what a command that asks for the network may reach. The node
+	// refuses a destination that its operator has not listed.
+	Egress egress.Policy `json:"egress"`
 	// Environment is the whole environment of every command.
 	Environment map[string]string `json:"environment"`
 	Filter      SyscallFilter     `json:"filter"`
@@ -91,6 +96,9 @@ func (s Spec) Validate() error {
 	var onQuota error
 	if s.OnQuota != QuotaKill && s.OnQuota != QuotaError {
 		onQuota = ErrRejected.Errorf("on_quota is %q; use %q or %q", s.OnQuota, QuotaKill, QuotaError)
+	}
+	if err := s.Egress.Validate(); err != nil {
+		return ErrRejected.Errorf("egress: %v", err)
 	}
 	_, filter := s.Filter.Allowed()
 	return firstError(

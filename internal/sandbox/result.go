@@ -41,6 +41,10 @@ type Result struct {
 	FilesChanged          []FileChange `json:"files_changed"`
 	FilesChangedTruncated bool         `json:"files_changed_truncated"`
 
+	// EgressRefusals lists the connections that did not get through, in the order
+	// in which each kind was first seen.
+	EgressRefusals []EgressRefusal `json:"egress_refusals,omitempty"`
+
 	// ProcessesReset is set on the first result after the node rebooted the
 	// sandbox: the workspace is intact, but /tmp and /dev/shm are empty.
 	ProcessesReset bool `json:"processes_reset,omitempty"`

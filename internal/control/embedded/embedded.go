@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -45,7 +46,11 @@ func Start(ctx context.Context, programs string, settings nodewire.Settings, log
 	}
 	n := &Node{log: &nodeLog{to: log}}
 	// The environment is empty, so that no secret of control's can be read from the node.
-	n.cmd = &exec.Cmd{Path: path, Args: []string{program, string(argument)}, Env: []string{}, Dir: "/", Stderr: n.log}
+	n.cmd = &exec.Cmd{Path: path, Args: []string{program}, Env: []string{}, Dir: "/", Stderr: n.log}
+	// Linux takes at most 128 KiB in one argument, and an allowlist can be longer.
+	for piece := range slices.Chunk(argument, 64<<10) {
+		n.cmd.Args = append(n.cmd.Args, string(piece))
+	}
 	if n.conn, err = startConnected(n.cmd); err != nil {
 		return nil, err
 	}

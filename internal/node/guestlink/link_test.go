@@ -119,7 +119,7 @@ func TestUnreadInputHoldsUpNeitherKillNorResult(t *testing.T) {
 func TestUnacceptedRequestExpires(t *testing.T) {
 	g, request := newGuest(t), newRequest(Job{})
 	request.Bundle.ExpiresAt = time.Now().UnixMilli() + 20
-	if _, err := g.link.run(t.Context(), request, nil, discard); !errors.Is(err, yamux.ErrTimeout) {
+	if _, err := g.link.run(t.Context(), request, Job{}, discard); !errors.Is(err, yamux.ErrTimeout) {
 		t.Errorf("got %v, want a timeout", err)
 	}
 }

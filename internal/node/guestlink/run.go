@@ -21,6 +21,8 @@ type Job struct {
 	Stdin       []byte
 	Limits      sandbox.Limits
 	Syscalls    []string
+	// Proxy is nil for a command without the network.
+	Proxy Proxy
 }
 
 // Outcome is how the guest says that a command ended.
@@ -31,18 +33,19 @@ type Outcome struct {
 }
 
 // maxStreams caps the streams that a guest has yet to close. The node buffers a
-// window of data for each, even after closing its own end.
-const maxStreams = 32
+// window of data for each, even after closing its own end. It is above the
+// proxy's cap on connections, so that the proxy can say why it refuses one.
+const maxStreams = 160
 
 var errMismatch = errors.New("the guest answered for another operation")
 
 // Run runs a job, passing its output to the function as it comes. Ending ctx
 // asks the guest to kill the command; Run still waits for it to confirm.
 func (l *Link) Run(ctx context.Context, job Job, output func(sandbox.Stream, []byte)) (Outcome, error) {
-	return l.run(ctx, newRequest(job), job.Stdin, output)
+	return l.run(ctx, newRequest(job), job, output)
 }
 
-func (l *Link) run(ctx context.Context, request guestwire.Request, input []byte, output func(sandbox.Stream, []byte)) (Outcome, error) {
+func (l *Link) run(ctx context.Context, request guestwire.Request, job Job, output func(sandbox.Stream, []byte)) (Outcome, error) {
 	if l.session.NumStreams() >= maxStreams {
 		return Outcome{}, errors.New("the guest has left too many streams open")
 	}
@@ -73,11 +76,15 @@ func (l *Link) run(ctx context.Context, request guestwire.Request, input []byte,
 		return Outcome{}, errors.New("the guest accepted the request after it had expired")
 	}
 	if request.Stdin {
-		stop, err := l.feed(request.Identity, input)
+		stop, err := l.feed(request.Identity, job.Stdin)
 		if err != nil {
 			return Outcome{}, err
 		}
 		defer stop()
+	}
+	if job.Proxy != nil {
+		// Asking for a kill ends the connections too, before the guest has answered.
+		defer l.relay(ctx, request.Identity, job.Proxy)()
 	}
 	return receive(stream, request.Identity, output)
 }
@@ -87,6 +94,7 @@ func newRequest(job Job) guestwire.Request {
 		MemoryBytes: int64(job.Limits.MemoryBytes),
 		PIDsMax:     job.Limits.PIDsMax,
 		Syscalls:    job.Syscalls,
+		Network:     job.Proxy != nil,
 		ExpiresAt:   time.Now().Add(guestwire.AcceptWindow).UnixMilli(),
 	}
 	return guestwire.Request{

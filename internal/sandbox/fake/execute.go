@@ -88,7 +88,7 @@ func (n *Node) submit(b *box, command sandbox.Command) (*run, error) {
 	if err := command.Validate(); err != nil {
 		return nil, err
 	}
-	if command.Network {
+	if command.Network && !b.spec.HasEgress() {
 		return nil, sandbox.ErrRejected.Errorf("the command asks for the network, and this sandbox has no egress")
 	}
 	n.mu.Lock()

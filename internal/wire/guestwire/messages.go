@@ -7,6 +7,8 @@
 //	node: Request      guest: Accepted, then Stdout and Stderr, then Result
 //	      [Kill]
 //	node: Stdin, then the raw input until the end of the stream
+//	node: Connection   guest: Accepted, once the command connects to the relay;
+//	                          then that connection's raw bytes, both ways
 //
 // In place of any answer the guest may send Refusal. A frame is a type byte, a
 // 32-bit big-endian length and a payload, which is raw for Stdout and Stderr
@@ -25,6 +27,10 @@ const Major = 1
 
 // AcceptWindow is how long a request stays valid after it leaves the node's queue.
 const AcceptWindow = 30 * time.Second
+
+// RelayAddress is where the guest listens, while a command has the network, for
+// connections to carry to the node's proxy. The port is below gVisor's ephemeral ones.
+const RelayAddress = "127.0.0.1:13128"
 
 // Hello opens a session. Each side states its version.
 type Hello struct {

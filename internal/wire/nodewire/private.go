@@ -5,9 +5,11 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -18,13 +20,26 @@ import (
 // PrivateFD is the descriptor on which such a node inherits the socket.
 const PrivateFD = 3
 
-// Settings are that node's only argument, as JSON. They hold no secret.
+// Settings are that node's arguments, which joined together are JSON. They hold no secret.
 type Settings struct {
 	Mechanism  sandbox.Mechanism  `json:"mechanism"`
 	DataDir    string             `json:"data_dir"`
 	Ceilings   sandbox.Limits     `json:"ceilings"`
 	Capacity   sandbox.Capacity   `json:"capacity"`
 	Production sandbox.Production `json:"production"`
+	Egress     Egress             `json:"egress"`
+}
+
+// Egress is the operator's part of what sandboxes may reach.
+type Egress struct {
+	Listed          egress.Policy  `json:"listed"`
+	DeniedAddresses []netip.Prefix `json:"denied_addresses"`
+	ParentProxy     string         `json:"parent_proxy"`
+}
+
+// Options returns the options of an evaluator on that node.
+func (e Egress) Options() egress.Options {
+	return egress.Options{DeniedAddresses: e.DeniedAddresses, ParentProxy: e.ParentProxy}
 }
 
 // FatalPrefix begins the line with which a node says on stderr why it gave up.

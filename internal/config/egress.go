@@ -1,0 +1,118 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/glovebox-sh/glovebox/egress"
+	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
+)
+
+// Egress is the operator's yes: all that any sandbox could be allowed to reach.
+type Egress struct {
+	Mode         egress.Mode   `yaml:"mode"`
+	Destinations []Destination `yaml:"destinations"`
+	// DeniedAddresses holds addresses and ranges, besides those always denied.
+	DeniedAddresses []string `yaml:"denied_addresses"`
+	ParentProxy     string   `yaml:"parent_proxy"`
+}
+
+// Destination is one of the operator's. A file may also give it as HOST:PORT.
+type Destination struct {
+	Host  string `yaml:"host"`
+	Ports []int  `yaml:"ports"`
+	// PackageInstall says that it takes a yes of its own.
+	PackageInstall bool `yaml:"package_install"`
+}
+
+// Network is the policy's yes.
+type Network struct {
+	Access         string `yaml:"access"`
+	PackageInstall string `yaml:"package_install"`
+}
+
+const (
+	allow = "allow"
+	deny  = "deny"
+
+	maxDeniedAddresses = 1000
+)
+
+// Allow gives a destination both yeses at once, as --allow does.
+func (s *Settings) Allow(destination egress.Destination) {
+	s.allowed = append(s.allowed, destination)
+}
+
+// ListedEgress returns what has the operator's yes.
+func (s *Settings) ListedEgress() egress.Policy {
+	return s.egressPolicy(func(Destination) bool { return true })
+}
+
+// GrantedEgress returns what has both yeses, and so what a sandbox gets.
+func (s *Settings) GrantedEgress() egress.Policy {
+	return s.egressPolicy(func(d Destination) bool {
+		return s.Network.Access == allow && (!d.PackageInstall || s.Network.PackageInstall == allow)
+	})
+}
+
+func (s *Settings) egressPolicy(include func(Destination) bool) egress.Policy {
+	destinations := slices.Clone(s.allowed)
+	for _, d := range s.Egress.Destinations {
+		if s.Egress.Mode == egress.Allowlist && include(d) {
+			destinations = append(destinations, d.plain())
+		}
+	}
+	if len(destinations) == 0 {
+		return egress.Policy{Mode: egress.Deny}
+	}
+	return egress.Policy{Mode: egress.Allowlist, Destinations: destinations}
+}
+
+func (d Destination) plain() egress.Destination {
+	return egress.Destination{Host: d.Host, Ports: d.Ports}
+}
+
+func (s *Settings) egressForNode() nodewire.Egress {
+	forNode := nodewire.Egress{Listed: s.ListedEgress(), ParentProxy: s.Egress.ParentProxy}
+	for _, text := range s.Egress.DeniedAddresses {
+		// Load has checked it. Were it bad, no evaluator would take the zero range.
+		prefix, _ := parseRange(text)
+		forNode.DeniedAddresses = append(forNode.DeniedAddresses, prefix)
+	}
+	return forNode
+}
+
+func parseRange(text string) (netip.Prefix, error) {
+	if address, err := netip.ParseAddr(text); err == nil {
+		return netip.PrefixFrom(address, address.BitLen()), nil
+	}
+	prefix, err := netip.ParsePrefix(text)
+	if err != nil {
+		return netip.Prefix{}, fmt.Errorf("%.80q is not an address or a range; write it like 198.51.100.0/24", text)
+	}
+	return prefix, nil
+}
+
+// checkEgress tries each entry alone, so as to blame its own line.
+func (s *Settings) checkEgress() error {
+	_, parent := egress.New(egress.Policy{}, egress.Options{ParentProxy: s.Egress.ParentProxy})
+	errs := []error{
+		s.Blame("egress.mode", egress.Policy{Mode: s.Egress.Mode}.Validate()),
+		s.Blame("egress.parent_proxy", parent),
+		oneOf(s, "network.access", s.Network.Access, deny, allow),
+		oneOf(s, "network.package_install", s.Network.PackageInstall, deny, allow),
+	}
+	for i, d := range s.Egress.Destinations {
+		errs = append(errs, s.Blame(fmt.Sprintf("egress.destinations[%d]", i), egress.Policy{Destinations: []egress.Destination{d.plain()}}.Validate()))
+	}
+	for i, text := range s.Egress.DeniedAddresses {
+		_, err := parseRange(text)
+		if i == maxDeniedAddresses {
+			err = fmt.Errorf("there are over %d denied addresses; use wider ranges", maxDeniedAddresses)
+		}
+		errs = append(errs, s.Blame(fmt.Sprintf("egress.denied_addresses[%d]", i), err))
+	}
+	return cmp.Or(append(errs, s.Blame("egress.destinations", s.ListedEgress().Validate()))...)
+}

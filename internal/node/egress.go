@@ -1,0 +1,75 @@
+package node
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/glovebox-sh/glovebox/egress"
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
+)
+
+// checkEgress refuses a spec that names a destination which the operator didn't.
+func (n *Node) checkEgress(spec sandbox.Spec) error {
+	if !spec.HasEgress() || n.config.Egress.Covers(spec.Egress.Destinations...) {
+		return nil
+	}
+	i := slices.IndexFunc(spec.Egress.Destinations, func(d egress.Destination) bool { return !n.config.Egress.Covers(d) })
+	unlisted := spec.Egress.Destinations[i]
+	return sandbox.ErrRejected.Errorf("the operator has not listed %s with the ports %v; add it to egress.destinations", unlisted.Host, unlisted.Ports)
+}
+
+// newProxy returns a sandbox's own evaluator, so that its caps are its own too.
+func (n *Node) newProxy(spec sandbox.Spec, log *slog.Logger) (*egress.Evaluator, error) {
+	options := n.config.EgressOptions
+	options.Log = log.With("run", spec.RunID)
+	options.OnDecision = func(ctx context.Context, d egress.Decision) { ctx.Value(grantKey{}).(*grant).note(d) }
+	return egress.New(spec.Egress, options)
+}
+
+// grant is one command's use of its sandbox's proxy.
+type grant struct {
+	proxy *egress.Evaluator
+
+	mu       sync.Mutex
+	refusals []sandbox.EgressRefusal
+}
+
+type grantKey struct{}
+
+func (g *grant) serve(ctx context.Context, conn io.ReadWriteCloser) {
+	g.proxy.ServeProxy(context.WithValue(ctx, grantKey{}, g), conn)
+}
+
+func (g *grant) note(d egress.Decision) {
+	if d.Outcome == egress.Allowed {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for i, seen := range g.refusals {
+		if seen.Host == d.Host && seen.Port == d.Port && seen.Reason == d.Reason {
+			g.refusals[i].Count++
+			return
+		}
+	}
+	if len(g.refusals) < sandbox.MaxEgressRefusals {
+		g.refusals = append(g.refusals, sandbox.EgressRefusal{Host: d.Host, Port: d.Port, Outcome: d.Outcome, Reason: d.Reason, Count: 1})
+	}
+}
+
+// proxyVariables send ordinary tools to the guest's relay. They are the node's
+// to set, as no address crosses the port.
+func proxyVariables() map[string]string {
+	const relay, loopback = "http://" + guestwire.RelayAddress, "localhost,.localhost,127.0.0.1,127.0.0.0/8,::1,[::1],0.0.0.0,sandbox"
+	return map[string]string{
+		// curl reads http_proxy only in lower case, and other tools only in upper.
+		"HTTP_PROXY": relay, "http_proxy": relay,
+		"HTTPS_PROXY": relay, "https_proxy": relay,
+		"NO_PROXY": loopback, "no_proxy": loopback,
+		"NODE_USE_ENV_PROXY": "1",
+	}
+}

@@ -1,0 +1,77 @@
+package guestlink
+
+import (
+	"context"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
+)
+
+// A Proxy serves one of a command's connections until ctx ends, and closes it.
+type Proxy func(ctx context.Context, conn io.ReadWriteCloser)
+
+// relay passes the command's connections to the proxy, until ctx ends or stop is
+// called. It keeps one stream on offer, which the guest answers when it has a
+// connection: the guest never opens one, and so can't outrun the node.
+func (l *Link) relay(ctx context.Context, identity guestwire.Identity, proxy Proxy) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		for l.awaitRoom(ctx) {
+			conn, err := l.awaitConnection(ctx, identity)
+			if err != nil {
+				// The command is over, or the guest has broken the protocol. Either
+				// way it gets no more connections.
+				return
+			}
+			serving.Go(func() { proxy(ctx, conn) })
+		}
+	})
+	return func() {
+		cancel()
+		serving.Wait()
+	}
+}
+
+// awaitRoom holds new connections back while the guest has too many streams
+// open. A command that doesn't read what it was sent can cause that.
+func (l *Link) awaitRoom(ctx context.Context) bool {
+	// The next command needs streams too, and these may be slow to close.
+	for l.session.NumStreams() >= maxStreams-8 && ctx.Err() == nil {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return ctx.Err() == nil
+}
+
+func (l *Link) awaitConnection(ctx context.Context, identity guestwire.Identity) (io.ReadWriteCloser, error) {
+	opened, err := l.session.OpenStream()
+	if err != nil {
+		return nil, err
+	}
+	conn, stream := connection{opened}, guestwire.NewStream(opened)
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	var accepted guestwire.Identity
+	if err = stream.Send(guestwire.FrameConnection, identity); err == nil {
+		err = stream.Expect(guestwire.FrameAccepted, &accepted)
+	}
+	if err == nil && accepted != identity {
+		err = errMismatch
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// connection is a stream whose Close also ends a Read, whatever the guest does.
+type connection struct{ *yamux.Stream }
+
+func (c connection) Close() error {
+	_ = c.SetDeadline(time.Now()) // yamux's deadlines can't fail to be set.
+	return c.Stream.Close()
+}
