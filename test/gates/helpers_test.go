@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
 
@@ -19,10 +20,10 @@ func must(t *testing.T, err error) {
 }
 
 // startNode starts a node whose sandboxes boot an OCI image on gVisor.
-func startNode(t *testing.T) (*product.Installation, *product.Node) {
+func startNode(t *testing.T, changes ...func(*config.Settings)) (*product.Installation, *product.Node) {
 	t.Helper()
 	install := product.Install(t)
-	return install, install.StartNode(t, install.ImportImage(t))
+	return install, install.StartNode(t, install.ImportImage(t), changes...)
 }
 
 func newCanary() string { return "canary-" + rand.Text() }

@@ -3,9 +3,14 @@
 package gates
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/egress"
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
+	"github.com/glovebox-sh/glovebox/test/rig/product"
 	"github.com/glovebox-sh/glovebox/test/rig/sealed"
 	"github.com/glovebox-sh/glovebox/test/rig/testimage"
 )
@@ -38,7 +43,7 @@ print("interfaces:", *(name for _, name in socket.if_nameindex()))
 `
 
 // TestNetworkDenied is gate 5: by default TCP, DNS and a link-local address all
-// fail in a sandbox.
+// fail in a sandbox, and the proxy logs nothing.
 func TestNetworkDenied(t *testing.T) {
 	testimage.Tarball(t)
 	sealed.Run(t, func(t *testing.T, network *sealed.Network) {
@@ -59,9 +64,28 @@ func TestNetworkDenied(t *testing.T) {
 			t.Fatalf("from outside, the probe misses DNS: %s", outside)
 		}
 
-		_, node := startNode(t)
-		if inside := probeInside(t, node.NewSandbox(t), networkProbe, args...); inside != "interfaces: lo\n" {
-			t.Errorf("in a sandbox, the probe says:\n%s", inside)
+		_, node := startNode(t, product.Allowing(t, "public.test:443"))
+		// One yes is not enough, and nor is an earlier command's.
+		unlisted := node.NewSandbox(t, func(s *sandbox.Spec) { s.Egress = egress.Policy{} })
+		listed := node.NewSandbox(t)
+		args = append(args, guestwire.RelayAddress)
+		if result := listed.Execute(t, product.Online("python3", "-c", networkProbe, "public.test", sealed.DNSAddress, guestwire.RelayAddress)); !strings.Contains(string(result.Stdout), "Glovebox") {
+			t.Fatalf("with both yeses, the probe misses the proxy: %s", product.Describe(result))
+		}
+		for _, box := range []*product.Sandbox{unlisted, listed} {
+			if inside := probeInside(t, box, networkProbe, args...); inside != "interfaces: lo\n" {
+				t.Errorf("in a sandbox, the probe says:\n%s", inside)
+			}
+			if variables := box.Output(t, "env"); strings.Contains(strings.ToLower(variables), "proxy") {
+				t.Errorf("a command without the network has %s", variables)
+			}
+		}
+		if _, err := node.Execute(t.Context(), unlisted.Handle, product.Online("true"), nil); !errors.Is(err, sandbox.ErrRejected) {
+			t.Errorf("asking for a network that the sandbox lacks gave %v", err)
+		}
+		must(t, node.Stop())
+		if lines := strings.Count(node.Log(), "msg=egress"); lines != 1 {
+			t.Errorf("the proxy logged %d decisions, and only the probe with both yeses should have one", lines)
 		}
 		for _, decoy := range decoys {
 			if decoy.Connections(t) != 1 {

@@ -130,7 +130,7 @@ func TestAcceptedRequestOutlivesItsExpiry(t *testing.T) {
 	request.Bundle.ExpiresAt = expiry.UnixMilli()
 	returned := make(chan error)
 	go func() {
-		_, err := g.link.run(t.Context(), request, nil, discard)
+		_, err := g.link.run(t.Context(), request, Job{}, discard)
 		returned <- err
 	}()
 	_, stream := g.next(guestwire.FrameRequest, new(guestwire.Request))

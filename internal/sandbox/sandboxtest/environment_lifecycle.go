@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/sandbox/fake"
 )
@@ -32,11 +33,14 @@ func (t environmentTest) provisionIsIdempotent() {
 
 func (t environmentTest) badSpecsAreRejected() {
 	for name, spoil := range map[string]func(*sandbox.Spec){
-		"a tag":                 func(s *sandbox.Spec) { s.ImageDigest = "python:3" },
-		"an unknown digest":     func(s *sandbox.Spec) { s.ImageDigest = sandbox.Digest("sha256:" + strings.Repeat("0", 64)) },
-		"a zero limit":          func(s *sandbox.Spec) { s.Limits.MemoryBytes = 0 },
-		"a limit over the top":  func(s *sandbox.Spec) { s.Limits.PIDsMax = 4097 },
-		"a path as the id":      func(s *sandbox.Spec) { s.EnvironmentID = "../x" },
+		"a tag":                func(s *sandbox.Spec) { s.ImageDigest = "python:3" },
+		"an unknown digest":    func(s *sandbox.Spec) { s.ImageDigest = sandbox.Digest("sha256:" + strings.Repeat("0", 64)) },
+		"a zero limit":         func(s *sandbox.Spec) { s.Limits.MemoryBytes = 0 },
+		"a limit over the top": func(s *sandbox.Spec) { s.Limits.PIDsMax = 4097 },
+		"a path as the id":     func(s *sandbox.Spec) { s.EnvironmentID = "../x" },
+		"a bad destination": func(s *sandbox.Spec) {
+			s.Egress.Destinations = []egress.Destination{{Host: "*.com", Ports: []int{443}}}
+		},
 		"no tenant":             func(s *sandbox.Spec) { s.TenantID = "" },
 		"an empty filter":       func(s *sandbox.Spec) { s.Filter = sandbox.SyscallFilter{} },
 		"a NUL in a variable":   func(s *sandbox.Spec) { s.Environment = map[string]string{"A": "\x00"} },

@@ -7,9 +7,11 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/control/embedded"
 	"github.com/glovebox-sh/glovebox/internal/control/environment"
@@ -23,20 +25,65 @@ type Node struct {
 	Digest sandbox.Digest
 	// Stop ends the node before its test does.
 	Stop func() error
+
+	granted egress.Policy
+	log     nodeLog
 }
 
-// StartNode starts a node with root and the default settings, until the test ends.
-func (i *Installation) StartNode(tb testing.TB, image sandbox.Digest) *Node {
+// StartNode starts a node with root, under the default settings and the changes,
+// until the test ends.
+func (i *Installation) StartNode(tb testing.TB, image sandbox.Digest, changes ...func(*config.Settings)) *Node {
 	tb.Helper()
-	child, err := embedded.Start(tb.Context(), i.Programs, config.Default().ForNode(i.DataDir), tb.Output())
+	settings := config.Default()
+	for _, change := range changes {
+		change(settings)
+	}
+	n := &Node{Digest: image, granted: settings.GrantedEgress()}
+	var err error
+	n.Node, err = embedded.Start(tb.Context(), i.Programs, settings.ForNode(i.DataDir), &n.log)
 	must(tb, err)
 	var once sync.Once
-	n := &Node{Node: child, Digest: image, Stop: func() (err error) {
-		once.Do(func() { err = child.Close() })
+	n.Stop = func() (err error) {
+		once.Do(func() { err = n.Close() })
 		return err
-	}}
-	tb.Cleanup(func() { must(tb, n.Stop()) })
+	}
+	tb.Cleanup(func() {
+		err := n.Stop()
+		if tb.Failed() || err != nil {
+			tb.Logf("the node's log:\n%.20000s", n.Log())
+		}
+		must(tb, err)
+	})
 	return n
+}
+
+// Allowing is the change of settings that --allow makes, for each HOST:PORT.
+func Allowing(tb testing.TB, destinations ...string) func(*config.Settings) {
+	return func(settings *config.Settings) {
+		for _, text := range destinations {
+			destination, err := egress.ParseDestination(text)
+			must(tb, err)
+			settings.Allow(destination)
+		}
+	}
+}
+
+// Log returns what the node has logged. It is whole once the node has stopped.
+func (n *Node) Log() string {
+	n.log.mu.Lock()
+	defer n.log.mu.Unlock()
+	return n.log.text.String()
+}
+
+type nodeLog struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *nodeLog) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
 }
 
 // Spec returns the spec of a new sandbox, with limits low enough that a
@@ -45,7 +92,7 @@ func (n *Node) Spec(tb testing.TB) sandbox.Spec {
 	tb.Helper()
 	spec := sandbox.Spec{
 		EnvironmentID: rand.Text(), TenantID: "tenant-a", RunID: rand.Text(), LeaseEpoch: 1, ImageDigest: n.Digest,
-		Limits: config.Default().Limits, OnQuota: sandbox.QuotaKill, Filter: sandbox.DefaultFilter(),
+		Limits: config.Default().Limits, OnQuota: sandbox.QuotaKill, Filter: sandbox.DefaultFilter(), Egress: n.granted,
 	}
 	spec.Limits.MemoryBytes, spec.Limits.TemporaryBytes = 256<<20, 64<<20
 	spec.Limits.WorkspaceBytes, spec.Limits.InodesMax = 64<<20, 5000
@@ -81,6 +128,13 @@ func (n *Node) NewSandbox(tb testing.TB, changes ...func(*sandbox.Spec)) *Sandbo
 // Command returns a command with a new id and the default cap on output.
 func Command(argv ...string) sandbox.Command {
 	return sandbox.Command{ID: rand.Text(), Argv: argv, MaximumOutputBytes: 4 << 20}
+}
+
+// Online is [Command] for one that asks for the network.
+func Online(argv ...string) sandbox.Command {
+	command := Command(argv...)
+	command.Network = true
+	return command
 }
 
 // Execute runs a command, and fails the test unless there is a result.

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -35,9 +37,32 @@ const (
 // test, as its last statement, and fill any cache that needs a download first.
 func Run(t *testing.T, body func(t *testing.T, network *Network)) {
 	t.Helper()
+	run(t, body, testFlags(t), t.Output())
+}
+
+// Measure is [Run] for a benchmark without sub-benchmarks, whose body runs once.
+// It passes on the metrics that body reports.
+func Measure(b *testing.B, body func(b *testing.B, network *Network)) {
+	b.Helper()
+	var output strings.Builder
+	defer func() {
+		if b.Failed() {
+			b.Log(output.String())
+		}
+	}()
+	run(b, body, []string{"-test.run=^$", "-test.bench=^" + b.Name() + "$", "-test.benchtime=1x"}, &output)
+	for _, metric := range regexp.MustCompile(`\t *([0-9.]+) (\S+)`).FindAllStringSubmatch(output.String(), -1) {
+		value, _ := strconv.ParseFloat(metric[1], 64) // The pattern admits only numbers.
+		b.ReportMetric(value, metric[2])
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
+func run[T testing.TB](t T, body func(T, *Network), flags []string, output io.Writer) {
+	t.Helper()
 	switch name := os.Getenv(testVariable); name {
 	case "":
-		if err := relaunch(t); err != nil {
+		if err := relaunch(t, flags, output); err != nil {
 			t.Fatalf("sealed: %v", err)
 		}
 	case t.Name():
@@ -47,7 +72,7 @@ func Run(t *testing.T, body func(t *testing.T, network *Network)) {
 	}
 }
 
-func runBody(t *testing.T, body func(*testing.T, *Network)) {
+func runBody[T testing.TB](t T, body func(T, *Network)) {
 	t.Helper()
 	if err := verifySealed(); err != nil {
 		t.Fatalf("sealed: refusing to run: %v", err)
@@ -61,7 +86,7 @@ func runBody(t *testing.T, body func(*testing.T, *Network)) {
 	}
 }
 
-func relaunch(t *testing.T) error {
+func relaunch(t testing.TB, flags []string, output io.Writer) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -71,9 +96,9 @@ func relaunch(t *testing.T) error {
 
 	// The shell stays as PID 1, to reap orphans as a real host's init would.
 	cmd := exec.Command("/bin/sh", "-c", `"$@"; exit`, "sh", self)
-	cmd.Args = append(cmd.Args, testFlags(t)...)
+	cmd.Args = append(cmd.Args, flags...)
 	cmd.Env = append(os.Environ(), testVariable+"="+t.Name(), receiptVariable+"="+receipt)
-	cmd.Stdout = t.Output()
+	cmd.Stdout = output
 	cmd.Stderr = cmd.Stdout
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS,
