@@ -83,9 +83,7 @@ func (c *client) splice(server io.ReadWriteCloser) {
 	// An error on either side only ends the connection, as it would without a proxy.
 	c.workers.Go(func() {
 		_, _ = io.Copy(struct{ io.Writer }{server}, struct{ io.Reader }{c.input})
-		if half, ok := server.(interface{ CloseWrite() error }); ok {
-			_ = half.CloseWrite()
-		}
+		_ = closeWrite(server)
 	})
 	_, _ = io.CopyBuffer(c, struct{ io.Reader }{server}, make([]byte, copyBytes))
 }

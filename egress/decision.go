@@ -100,7 +100,7 @@ const (
 // Decision is the verdict on one connection.
 type Decision struct {
 	// Host is in canonical form if it is a name. Otherwise it is the client's own
-	// text, cut to 253 bytes, and empty if the request was never read.
+	// text, cut to 253 bytes of valid UTF-8, and empty if the request was never read.
 	Host    string
 	Port    int
 	Outcome Outcome

@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -131,7 +132,7 @@ func (e *Evaluator) match(host string, port int) Decision {
 	name, err := canonicalHost(host)
 	d := Decision{Host: name, Port: port, Purpose: e.purpose}
 	if err != nil {
-		d.Host = host[:min(len(host), 253)]
+		d.Host = strings.ToValidUTF8(host[:min(len(host), 253)], "?")
 	}
 	switch {
 	case errors.Is(err, errAddress):

@@ -2,6 +2,8 @@ package egress
 
 import (
 	"bufio"
+	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -9,55 +11,119 @@ import (
 	"sync/atomic"
 )
 
+const (
+	maxResponseHeaderBytes = 64 << 10
+	maxInterimResponses    = 16
+)
+
 // forward passes one plain request to its server, and the response back. Each is
 // parsed and written anew, so that the server can't read a second request into
 // the first. It reports whether the client may send another.
+//
+// An [http.Transport] won't do: it reports a server's failure only once the
+// client has sent its whole body, and can lose an answer that comes before that.
 func (e *Evaluator) forward(c *client, request *http.Request, server net.Conn, d Decision) (reusable bool) {
 	defer server.Close()
-	// No other upgrade is passed on: after h2c, a client could name any host.
-	websocket := strings.EqualFold(request.Header.Get("Upgrade"), "websocket")
-	body := &requestBody{from: request.Body}
-	if request.Body == http.NoBody {
-		body.finished.Store(true)
-	} else {
-		request.Body = body
-	}
-	if strings.EqualFold(request.Header.Get("Expect"), "100-continue") && request.ProtoAtLeast(1, 1) {
-		request.Header.Del("Expect")
+	defer context.AfterFunc(c.ctx, func() { server.Close() })()
+
+	modern := request.ProtoAtLeast(1, 1)
+	if modern && strings.EqualFold(request.Header.Get("Expect"), "100-continue") {
 		if _, err := io.WriteString(c, "HTTP/1.1 100 Continue\r\n\r\n"); err != nil {
 			return false
 		}
 	}
-	removeHopHeaders(request.Header, websocket)
-	if _, named := request.Header["User-Agent"]; !named {
-		request.Header.Set("User-Agent", "")
+	outbound, body := outboundRequest(request, d), &requestBody{from: request.Body, server: server}
+	if request.Body == http.NoBody {
+		body.finished.Store(true)
+	} else {
+		outbound.Body = body
 	}
-	lastRequest := request.Close || !request.ProtoAtLeast(1, 1)
-	request.RequestURI, request.URL.User, request.Close = "", nil, false
+	// A server that stops reading may still have answered.
+	c.workers.Go(func() { _ = writeMessage(server, &outbound.Body, outbound.Write) })
 
-	response, err := e.send(request.WithContext(c.ctx), server, d)
-	if err != nil {
+	fromServer := bufferedConn{server, bufio.NewReaderSize(server, maxResponseHeaderBytes)}
+	response, err := readResponse(fromServer.reader, request)
+	switch {
+	case c.ctx.Err() != nil:
+		return false
+	case body.broken.Load():
+		c.refuse(e.reject(c.ctx, d.because(Refused, MalformedRequest), nil))
+		return false
+	case err != nil:
 		c.answer(http.StatusBadGateway, "no_response", "connected to "+d.Host+", which sent no valid response")
 		return false
 	}
-	defer response.Body.Close()
-	switched, isSwitch := response.Body.(io.ReadWriteCloser)
-	removeHopHeaders(response.Header, isSwitch)
+	switched := response.StatusCode == http.StatusSwitchingProtocols
+	removeHopHeaders(response.Header, switched)
+	// The reason's header, a trailer or the status's text could pass for the proxy's own word.
 	response.Header.Del(reasonHeader)
+	response.Status, response.Trailer = "", nil
 	response.ProtoMajor, response.ProtoMinor = 1, 1
-	if isSwitch {
-		response.Body = nil
-		if websocket && body.finished.Load() && writeResponse(c, response) == nil {
-			c.splice(switched)
-		}
-		return false
-	}
-	if response.TransferEncoding = nil; response.ContentLength < 0 && request.ProtoAtLeast(1, 1) {
+	if response.TransferEncoding = nil; response.ContentLength < 0 && modern {
 		response.TransferEncoding = []string{"chunked"}
 	}
 	// The rest of an unsent body would be taken for the next request.
-	response.Close = lastRequest || !body.finished.Load()
-	return writeResponse(c, response) == nil && !response.Close
+	response.Close = !switched && (request.Close || !modern || !body.finished.Load())
+	if err := writeMessage(c, &response.Body, response.Write); err != nil {
+		return false
+	}
+	if switched {
+		c.splice(fromServer)
+	}
+	return !switched && !response.Close
+}
+
+// outboundRequest is what the server is sent, but for the body. It has no
+// trailer, where a second Host could hide.
+func outboundRequest(request *http.Request, d Decision) *http.Request {
+	header, websocket := request.Header.Clone(), asksForWebSocket(request)
+	removeHopHeaders(header, websocket)
+	header.Del("Expect")
+	if _, named := header["User-Agent"]; !named {
+		header.Set("User-Agent", "") // Or the library would add its own.
+	}
+	return &http.Request{
+		Method:           request.Method,
+		URL:              request.URL,
+		Host:             checkedHost(request, d),
+		Header:           header,
+		ContentLength:    request.ContentLength,
+		TransferEncoding: request.TransferEncoding,
+		Close:            !websocket,
+	}
+}
+
+// asksForWebSocket reports whether the request is the one upgrade that is passed
+// on: after h2c, a client could name any host. It may have no body, which a
+// server that ignored it would read as the next request.
+func asksForWebSocket(request *http.Request) bool {
+	return request.Method == http.MethodGet && request.Body == http.NoBody && namesWebSocket(request.Header)
+}
+
+func namesWebSocket(header http.Header) bool {
+	return strings.EqualFold(header.Get("Upgrade"), "websocket")
+}
+
+// readResponse returns the final response to a request.
+func readResponse(server *bufio.Reader, request *http.Request) (*http.Response, error) {
+	for range maxInterimResponses {
+		if _, err := peekHeader(server); err != nil {
+			return nil, err
+		}
+		response, err := http.ReadResponse(server, request)
+		switch {
+		case err != nil:
+			return nil, err
+		case response.StatusCode >= http.StatusOK:
+			return response, nil
+		case response.StatusCode != http.StatusSwitchingProtocols:
+		case asksForWebSocket(request) && namesWebSocket(response.Header):
+			return response, nil
+		default:
+			return nil, errors.New("the server switched to a protocol that wasn't asked for")
+		}
+	}
+	return nil, errors.New("the server sent only interim responses")
 }
 
 // removeHopHeaders removes what is meant only for one connection.
@@ -76,11 +142,12 @@ func removeHopHeaders(header http.Header, keepWebSocket bool) {
 	}
 }
 
-// requestBody notes when it has been read to its end. Closing it does nothing,
-// where the library's own would wait for the rest.
+// requestBody notes how it ended. If that was badly, it hangs up on the server,
+// which would wait for the rest.
 type requestBody struct {
-	from     io.Reader
-	finished atomic.Bool
+	from             io.Reader
+	server           io.Closer
+	finished, broken atomic.Bool
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
@@ -88,34 +155,43 @@ func (b *requestBody) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n, err := b.from.Read(p)
-	b.finished.Store(err == io.EOF)
+	if err == io.EOF {
+		b.finished.Store(true)
+	} else if err != nil {
+		b.broken.Store(true)
+		b.server.Close()
+	}
 	return n, err
 }
 
 func (*requestBody) Close() error { return nil }
 
-// writeResponse gathers the library's many small writes, but holds nothing back
-// while it waits for the server: the response may be a stream of events.
-func writeResponse(to io.Writer, response *http.Response) error {
-	buffer := bufio.NewWriterSize(to, 64<<10)
-	if response.Body != nil && response.Body != http.NoBody {
-		response.Body = flushingBody{response.Body, buffer}
+// writeMessage runs the Write of a request or a response. It gathers the library's
+// many small writes, but holds nothing back while it waits for more of the body,
+// which may be a stream of events.
+func writeMessage(to io.Writer, body *io.ReadCloser, write func(io.Writer) error) error {
+	buffer := bufio.NewWriterSize(to, 32<<10)
+	if *body != nil && *body != http.NoBody {
+		// The library's own Close would read the body to its end, which may never come.
+		*body = io.NopCloser(flushingReader{*body, buffer})
 	}
-	// Without its ReadFrom, which would read into the buffer that is being flushed.
-	if err := response.Write(struct{ io.Writer }{buffer}); err != nil {
-		return err
-	}
-	return buffer.Flush()
+	// With WriteByte, so that the library adds no buffer. Without ReadFrom, which
+	// would read into the buffer that is being flushed.
+	err := write(struct {
+		io.Writer
+		io.ByteWriter
+	}{buffer, buffer})
+	return errors.Join(err, buffer.Flush())
 }
 
-type flushingBody struct {
-	io.ReadCloser
+type flushingReader struct {
+	from   io.Reader
 	buffer *bufio.Writer
 }
 
-func (b flushingBody) Read(p []byte) (int, error) {
-	if err := b.buffer.Flush(); err != nil {
+func (r flushingReader) Read(p []byte) (int, error) {
+	if err := r.buffer.Flush(); err != nil {
 		return 0, err
 	}
-	return b.ReadCloser.Read(p)
+	return r.from.Read(p)
 }

@@ -45,6 +45,15 @@ func (e *Evaluator) matchRequest(request *http.Request) Decision {
 	return d
 }
 
+// checkedHost is the Host that the server is told: the name that was checked, not
+// the client's spelling of it.
+func checkedHost(request *http.Request, d Decision) string {
+	if _, port := splitAuthority(cmp.Or(request.Host, request.URL.Host), 0); port != 0 {
+		return d.Host + ":" + strconv.Itoa(port)
+	}
+	return d.Host
+}
+
 // send makes a request on a connection that the decision allowed, and closes that
 // with the response's body.
 func (e *Evaluator) send(request *http.Request, conn net.Conn, d Decision) (*http.Response, error) {
@@ -52,12 +61,8 @@ func (e *Evaluator) send(request *http.Request, conn net.Conn, d Decision) (*htt
 	handoff <- conn
 	close(handoff)
 	checked := request.WithContext(context.WithValue(request.Context(), handoffKey{}, handoff))
-	// The server is told the name that was checked, not the client's spelling of it.
 	location := *request.URL
-	location.Host = d.Host
-	if _, port := splitAuthority(cmp.Or(request.Host, request.URL.Host), 0); port != 0 {
-		location.Host += ":" + strconv.Itoa(port)
-	}
+	location.Host = checkedHost(request, d)
 	checked.URL, checked.Host = &location, ""
 
 	response, err := e.transport.RoundTrip(checked)
@@ -90,6 +95,6 @@ func newTransport(config *tls.Config) *http.Transport {
 		DisableCompression:     true,
 		TLSHandshakeTimeout:    30 * time.Second,
 		ResponseHeaderTimeout:  idleTimeout,
-		MaxResponseHeaderBytes: 256 << 10,
+		MaxResponseHeaderBytes: maxResponseHeaderBytes,
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -46,7 +47,9 @@ func (e *Evaluator) tunnel(c *client, request *http.Request) {
 func (e *Evaluator) tunnelTLS(c *client, server net.Conn, d Decision) {
 	var hello bytes.Buffer
 	name, isHello := serverName(io.TeeReader(c.input, &hello))
-	if isHello && sameHost(name, d.Host) {
+	// The server gets the hello as it is, so only case may differ. Equal lengths
+	// rule out the letters beyond ASCII that fold to s and k.
+	if len(name) == len(d.Host) && strings.EqualFold(name, d.Host) {
 		if _, err := hello.WriteTo(server); err == nil {
 			c.splice(server)
 		}
