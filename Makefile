@@ -21,7 +21,7 @@ GOLANGCI_LINT := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/glovebox/golangci-lint-$
 AS_ROOT := -exec "'$(CURDIR)/scripts/as-root'"
 GO_TEST := go test $(AS_ROOT) -count=1 -p 1
 
-.PHONY: build install demo test test-integration test-setup test-image bench fuzz lint clean help
+.PHONY: build install demo test test-integration test-setup test-image tools-image bench fuzz lint clean help
 
 build: ## Build the four programs into bin/
 	go build -ldflags='-s -w' -o bin/ $(PROGRAMS:%=./cmd/%)
@@ -40,13 +40,17 @@ test-integration: test-setup ## Run the slow tests, which boot a virtual machine
 	scripts/need-packages qemu-system-x86
 	$(GO_TEST) -tags integration -timeout 30m ./test/integration/... ./test/rig/vm/...
 
-# The test image is built while Go compiles. Its own test is what builds it.
+# The test images are built while Go compiles. Their own tests are what build them.
 test-setup:
 	scripts/need-packages ca-certificates e2fsprogs gcc git libc6-dev mmdebstrap python3
-	$(MAKE) --no-print-directory -j2 build test-image
+	$(MAKE) --no-print-directory -j3 build test-image tools-image
 
 test-image:
-	go test $(AS_ROOT) -count=1 ./test/rig/testimage
+	go test $(AS_ROOT) -count=1 -run '^TestImage' ./test/rig/testimage
+
+# Without micromamba, only the tests that need this image should fail.
+tools-image:
+	-go test $(AS_ROOT) -count=1 -run '^TestToolsImage' ./test/rig/testimage
 
 bench: build ## Measure time and memory, beside bare gVisor (uses sudo)
 	scripts/need-packages e2fsprogs

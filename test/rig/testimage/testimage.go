@@ -1,11 +1,13 @@
-// Package testimage builds the root file system that tests boot: a small
-// Debian with Python and the usual shell tools. It is made by mmdebstrap, of
-// this machine's release and from this machine's apt sources, so it needs
-// neither Docker nor a registry.
+// Package testimage builds the root file systems that tests boot. [Tarball] is a
+// small Debian with Python and the usual shell tools; [Tools] has the programs
+// that fetch from a network. Both are made by mmdebstrap, of this machine's
+// release and from this machine's apt sources, so they need neither Docker nor
+// an image registry.
 package testimage
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -45,40 +47,70 @@ var omitted = []string{
 // it, so a test that seals its network calls Tarball before it does.
 func Tarball(tb testing.TB) string {
 	tb.Helper()
-	path, err := tarball()
+	path, err := image{name: "testimage", packages: packages}.tarball()
 	if err != nil {
 		tb.Fatalf("test image: %v", err)
 	}
 	return path
 }
 
-func tarball() (string, error) {
+// An image is Debian's essential set, and what is added to it.
+type image struct {
+	name     string
+	packages []string
+	// hooks are mmdebstrap's options that change the installed tree.
+	hooks []string
+	// stage, if set, fills the directory in which the hooks run. staged spells
+	// out what it puts there, for the cache.
+	stage  func(dir string) error
+	staged []string
+}
+
+func (i image) tarball() (string, error) {
 	const name = "rootfs.tar"
 	release, err := hostRelease()
 	if err != nil {
 		return "", err
 	}
-	recipe := []string{
+	options := slices.Concat([]string{
 		"--variant=essential",
 		"--architectures=" + runtime.GOARCH,
-		"--include=" + strings.Join(packages, ","),
+		"--include=" + strings.Join(i.packages, ","),
 		"--dpkgopt=force-unsafe-io",
-		`--customize-hook=chroot "$1" sh -c 'rm -rf ` + strings.Join(omitted, " ") + `'`,
-		release,
-	}
-	dir, err := cache.Dir("testimage", recipe, func(dir string) error {
+		removeHook(omitted...),
+	}, i.hooks, []string{release})
+	dir, err := cache.Dir(i.name, slices.Concat(options, i.staged), func(dir string) error {
 		sources, err := hostSources(release)
 		if err != nil {
 			return err
 		}
-		args := slices.Concat(recipe, []string{filepath.Join(dir, name)}, sources)
-		if output, err := exec.Command("mmdebstrap", args...).CombinedOutput(); err != nil {
+		staging := filepath.Join(dir, "staging")
+		if err := os.Mkdir(staging, 0o755); err != nil {
+			return err
+		}
+		if i.stage != nil {
+			if err := i.stage(staging); err != nil {
+				return err
+			}
+		}
+		cmd := exec.Command("mmdebstrap", slices.Concat(options, []string{filepath.Join(dir, name)}, sources)...)
+		cmd.Dir = staging
+		if output, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("mmdebstrap: %w\n%s", err, output)
 		}
-		return nil
+		return os.RemoveAll(staging)
 	})
 	if err != nil {
 		return "", err
 	}
 	return filepath.Join(dir, name), nil
+}
+
+// shellHook runs a script, which has no single quote, inside the image.
+func shellHook(script string) string {
+	return `--customize-hook=chroot "$1" sh -c '` + script + `'`
+}
+
+func removeHook(patterns ...string) string {
+	return shellHook("rm -rf " + strings.Join(patterns, " "))
 }
