@@ -57,6 +57,12 @@ func (w *world) options() Options {
 
 func (w *world) evaluator(t testing.TB) *Evaluator { return mustNew(t, testPolicy, w.options()) }
 
+// connecting makes every dial succeed, with what open returns.
+func (w *world) connecting(open func() net.Conn) *world {
+	w.connect = func(context.Context, string) (net.Conn, error) { return open(), nil }
+	return w
+}
+
 func (w *world) note(list *[]string, entry string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -304,4 +310,14 @@ func mentions(t testing.TB, err error, parts ...string) {
 			t.Errorf("got the error %v, want one that mentions %q", err, part)
 		}
 	}
+}
+
+// serveText is a client that sends the text and no more. It returns all that it was answered.
+func serveText(t testing.TB, e *Evaluator, text string) string {
+	var answer strings.Builder
+	e.ServeProxy(t.Context(), struct {
+		io.ReadCloser
+		io.Writer
+	}{io.NopCloser(strings.NewReader(text)), &answer})
+	return answer.String()
 }

@@ -32,7 +32,9 @@ const reasonHeader = "Glovebox-Egress-Reason"
 //
 // An evaluator serves 128 connections at once, and 200 requests a second after
 // the first 1,000. A header may be 32 KiB. A connection that is idle for 10
-// minutes is closed.
+// minutes is closed, or for 5 seconds once its client has stopped sending. One
+// that is over the cap waits its turn to be refused, so a caller must bound how
+// many it accepts.
 func (e *Evaluator) ServeProxy(ctx context.Context, conn io.ReadWriteCloser) {
 	c := newClient(ctx, conn)
 	defer c.close()

@@ -15,6 +15,9 @@ import (
 // helloTimeout is how long a tunnel waits for its client to speak.
 const helloTimeout = 30 * time.Second
 
+// handshakeRecord is the first byte of TLS, and of no HTTP request.
+const handshakeRecord = 22
+
 // tunnel serves CONNECT. One address may serve many names, so nothing reaches
 // the server until the client has said which it wants.
 func (e *Evaluator) tunnel(c *client, request *http.Request) {
@@ -29,7 +32,6 @@ func (e *Evaluator) tunnel(c *client, request *http.Request) {
 	}
 	silence := time.AfterFunc(helloTimeout, c.end)
 	first, err := c.input.Peek(1)
-	const handshakeRecord = 22
 	switch spoke := silence.Stop(); {
 	case !spoke:
 		// It is waiting for the server to speak first, as in SMTP.
