@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	haltTimeout = 10 * time.Second
-	maxLogBytes = 8 << 10
+	haltTimeout     = 10 * time.Second
+	maxLogBytes     = 8 << 10
+	streamPipeBytes = 512 << 10
 )
 
 // runtimeProcess is one run of glovebox-runsc. It is PID 1 of a namespace that
@@ -68,6 +69,12 @@ func (d *Driver) startRuntime(bundle string, group *cgroup.Group, workspace *os.
 	}()
 	if err := errors.Join(guestErr, inErr, outErr, logErr); err != nil {
 		return nil, err
+	}
+
+	// Each read is dear under gVisor, so let one take a whole window. Without root
+	// this would come out of an allowance that all the user's pipes share.
+	if d.HostRoot {
+		_, _ = unix.FcntlInt(fromNode.Fd(), unix.F_SETPIPE_SZ, streamPipeBytes) // The default is only slower.
 	}
 
 	const firstExtraFD = 3
