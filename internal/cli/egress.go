@@ -101,15 +101,13 @@ func egressFix(d egress.Decision, settings *config.Settings) string {
 	case egress.EgressDenied, egress.HostNotAllowed, egress.PortNotAllowed:
 		// The sandbox chose the name, and the user may paste this into a shell.
 		destination, err := egress.ParseDestination(target)
-		switch {
-		case err != nil:
+		if err != nil {
 			return "no flag can allow that name"
-		case !settings.ListedEgress().Covers(destination):
-			return "allow it with --allow " + target
-		case settings.Network.Access == "allow":
-			return "allow it with --allow " + target + ", or set network.package_install to allow"
 		}
-		return "allow it with --allow " + target + ", or set network.access to allow"
+		if missing := settings.MissingYeses(destination); len(missing) > 0 {
+			return "allow it with --allow " + target + ", or set " + strings.Join(missing, " and ")
+		}
+		return "allow it with --allow " + target
 	case egress.IPAddress:
 		return "connect to the host by its name, and allow that"
 	case egress.PrivateAddress, egress.LinkLocalAddress, egress.MetadataAddress, egress.LoopbackAddress, egress.ReservedAddress, egress.OwnAddress:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
@@ -95,6 +96,52 @@ func parseRange(text string) (netip.Prefix, error) {
 	return prefix, nil
 }
 
+// checkPackageMarks refuses a mark that another destination would make pointless.
+// The destinations must be valid.
+func (s *Settings) checkPackageMarks() error {
+	unmarkedPorts := map[string][]int{}
+	pattern := func(d Destination) string {
+		canonical, _ := egress.ParseDestination(d.Host + ":1")
+		return canonical.Host
+	}
+	for _, d := range s.Egress.Destinations {
+		if !d.PackageInstall {
+			unmarkedPorts[pattern(d)] = append(unmarkedPorts[pattern(d)], d.Ports...)
+		}
+	}
+	for i, d := range s.Egress.Destinations {
+		_, parent, _ := strings.Cut(pattern(d), ".")
+		open := slices.Concat(unmarkedPorts[pattern(d)], unmarkedPorts["*."+parent])
+		if d.PackageInstall && slices.ContainsFunc(d.Ports, func(port int) bool { return slices.Contains(open, port) }) {
+			return s.Blame(fmt.Sprintf("egress.destinations[%d]", i),
+				fmt.Errorf("the destination %q is marked package_install, but an unmarked one allows it too; mark that one, or narrow it", d.Host))
+		}
+	}
+	return nil
+}
+
+// MissingYeses lists the settings that keep one of the operator's destinations
+// from sandboxes. It is empty for a destination that the operator hasn't written.
+func (s *Settings) MissingYeses(wanted egress.Destination) []string {
+	var written, unmarked bool
+	for _, d := range s.Egress.Destinations {
+		if (egress.Policy{Mode: egress.Allowlist, Destinations: []egress.Destination{d.plain()}}).Covers(wanted) {
+			written, unmarked = true, unmarked || !d.PackageInstall
+		}
+	}
+	var missing []string
+	if written && s.Egress.Mode != egress.Allowlist {
+		missing = append(missing, "egress.mode to allowlist")
+	}
+	if written && s.Network.Access != allow {
+		missing = append(missing, "network.access to allow")
+	}
+	if written && !unmarked && s.Network.PackageInstall != allow {
+		missing = append(missing, "network.package_install to allow")
+	}
+	return missing
+}
+
 // checkEgress tries each entry alone, so as to blame its own line.
 func (s *Settings) checkEgress() error {
 	_, parent := egress.New(egress.Policy{}, egress.Options{ParentProxy: s.Egress.ParentProxy})
@@ -114,5 +161,8 @@ func (s *Settings) checkEgress() error {
 		}
 		errs = append(errs, s.Blame(fmt.Sprintf("egress.denied_addresses[%d]", i), err))
 	}
-	return cmp.Or(append(errs, s.Blame("egress.destinations", s.ListedEgress().Validate()))...)
+	if err := cmp.Or(append(errs, s.Blame("egress.destinations", s.ListedEgress().Validate()))...); err != nil {
+		return err
+	}
+	return s.checkPackageMarks()
 }

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
@@ -25,13 +28,34 @@ type networkRelay struct {
 
 func listenForProxy() (*networkRelay, error) {
 	// Loopback never loses a peer, so it needs no keep-alives.
-	listener, err := (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp4", guestwire.RelayAddress)
+	config := net.ListenConfig{KeepAlive: -1}
+	listener, err := config.Listen(context.Background(), "tcp4", guestwire.RelayAddress)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		listener, err = config.Listen(context.Background(), "tcp4", "127.0.0.1:0")
+	}
 	if err != nil {
 		return nil, err
 	}
 	r := &networkRelay{listener: listener}
 	r.granted, r.revoke = context.WithCancel(context.Background())
 	return r, nil
+}
+
+// advertise sets the variables that send ordinary tools to the relay.
+func (r *networkRelay) advertise(environment []string) []string {
+	proxy := "http://" + r.listener.Addr().String()
+	// Not [::1] too, on which Python's httpx fails.
+	const loopback = "localhost,.localhost,127.0.0.1,127.0.0.0/8,::1,0.0.0.0,sandbox"
+	// curl reads http_proxy only in lower case, and other tools only in upper.
+	ours := []string{
+		"HTTP_PROXY=" + proxy, "HTTPS_PROXY=" + proxy, "NO_PROXY=" + loopback,
+		"http_proxy=" + proxy, "https_proxy=" + proxy, "no_proxy=" + loopback,
+		"NODE_USE_ENV_PROXY=1",
+	}
+	return append(slices.DeleteFunc(environment, func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.ContainsFunc(ours, func(our string) bool { return strings.HasPrefix(our, name+"=") })
+	}), ours...)
 }
 
 func (r *networkRelay) close() {
@@ -55,17 +79,19 @@ func (r *networkRelay) carry(identity guestwire.Identity, node net.Conn) error {
 		client.Close()
 		_ = node.SetDeadline(time.Now())
 	})()
-	if err := guestwire.NewStream(node).Send(guestwire.FrameAccepted, identity); err != nil {
+	frames := guestwire.NewStream(node)
+	if err := frames.Send(guestwire.FrameAccepted, identity); err != nil {
 		return err
 	}
 
-	// An error on either side only ends the connection. Closing a stream ends
-	// only what we send on it.
+	// An error on either side only ends the connection.
 	sent := make(chan struct{})
 	go func() {
 		defer close(sent)
-		_, _ = io.Copy(struct{ io.Writer }{node}, struct{ io.Reader }{client})
-		node.Close()
+		_, err := io.Copy(sentFrames{frames}, struct{ io.Reader }{client})
+		if err != nil || frames.Send(guestwire.FrameHalfClose, identity) != nil {
+			node.Close()
+		}
 		_, _ = io.Copy(io.Discard, client)
 	}()
 	_, _ = io.CopyBuffer(struct{ io.Writer }{client}, struct{ io.Reader }{node}, make([]byte, 128<<10))
@@ -74,4 +100,14 @@ func (r *networkRelay) carry(identity guestwire.Identity, node net.Conn) error {
 	_ = client.SetReadDeadline(time.Now().Add(lingerTimeout))
 	<-sent
 	return nil
+}
+
+// sentFrames takes writes no larger than a frame, as io.Copy's are.
+type sentFrames struct{ *guestwire.Stream }
+
+func (s sentFrames) Write(data []byte) (int, error) {
+	if err := s.SendRaw(guestwire.FrameSent, data); err != nil {
+		return 0, err
+	}
+	return len(data), nil
 }

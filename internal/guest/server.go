@@ -89,7 +89,7 @@ func (s *server) execute(first guestwire.Frame, stream *guestwire.Stream) error 
 		}
 	}()
 	// Before the command starts, so that its first act may be to connect.
-	closeRelay, err := s.openRelay(request)
+	closeRelay, err := s.openRelay(&request)
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (s *server) accept(request guestwire.Request, now time.Time) (<-chan io.Rea
 	return stdin, nil
 }
 
-func (s *server) openRelay(request guestwire.Request) (closeRelay func(), err error) {
+func (s *server) openRelay(request *guestwire.Request) (closeRelay func(), err error) {
 	if !request.Bundle.Network {
 		return func() {}, nil
 	}
@@ -153,6 +153,7 @@ func (s *server) openRelay(request guestwire.Request) (closeRelay func(), err er
 	if err != nil {
 		return nil, err
 	}
+	request.Environment = relay.advertise(request.Environment)
 	s.relays.Store(request.Identity, relay)
 	return func() {
 		s.relays.Delete(request.Identity)

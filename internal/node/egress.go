@@ -9,7 +9,6 @@ import (
 
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
-	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
 // checkEgress refuses a spec that names a destination which the operator didn't.
@@ -58,18 +57,5 @@ func (g *grant) note(d egress.Decision) {
 	}
 	if len(g.refusals) < sandbox.MaxEgressRefusals {
 		g.refusals = append(g.refusals, sandbox.EgressRefusal{Host: d.Host, Port: d.Port, Outcome: d.Outcome, Reason: d.Reason, Count: 1})
-	}
-}
-
-// proxyVariables send ordinary tools to the guest's relay. They are the node's
-// to set, as no address crosses the port.
-func proxyVariables() map[string]string {
-	const relay, loopback = "http://" + guestwire.RelayAddress, "localhost,.localhost,127.0.0.1,127.0.0.0/8,::1,[::1],0.0.0.0,sandbox"
-	return map[string]string{
-		// curl reads http_proxy only in lower case, and other tools only in upper.
-		"HTTP_PROXY": relay, "http_proxy": relay,
-		"HTTPS_PROXY": relay, "https_proxy": relay,
-		"NO_PROXY": loopback, "no_proxy": loopback,
-		"NODE_USE_ENV_PROXY": "1",
 	}
 }

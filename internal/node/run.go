@@ -74,9 +74,6 @@ func (s *instance) prepare(command sandbox.Command) (job guestlink.Job, timeout 
 	variables := maps.Clone(s.spec.Environment)
 	maps.Copy(variables, command.Environment)
 	variables["PWD"] = directory
-	if command.Network {
-		maps.Copy(variables, proxyVariables())
-	}
 	if err := sandbox.ValidateEnvironment(variables); err != nil {
 		return job, 0, err
 	}

@@ -4,33 +4,41 @@ package egress
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 	"github.com/glovebox-sh/glovebox/test/rig/sealed"
 )
 
-// site is a server at api.example.test, whose page /endless never ends.
+// site is a server at api.example.test, whose pages /endless and /trickle never end.
 type site struct{ streaming atomic.Int64 }
 
 func startSite(t *testing.T, network *sealed.Network) (*site, *product.Node) {
 	s := &site{}
 	network.DNS.Set(t, "api.example.test", "203.0.113.10")
 	serve(t, network, "203.0.113.10:80", func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != "/endless" {
+		if r.URL.Path == "/" {
 			_, _ = io.WriteString(w, "hello") // The sandbox says whether it came.
 			return
 		}
 		s.streaming.Add(1)
 		defer s.streaming.Add(-1)
-		for chunk, err := make([]byte, 32<<10), error(nil); err == nil; {
+		chunk, pause := make([]byte, 32<<10), time.Duration(0)
+		if r.URL.Path == "/trickle" {
+			chunk, pause = chunk[:1], 200*time.Millisecond
+		}
+		for err := error(nil); err == nil; time.Sleep(pause) {
 			_, err = w.Write(chunk)
+			err = errors.Join(err, http.NewResponseController(w).Flush())
 		}
 	})
 	return s, startNode(t, product.Allowing(t, "api.example.test:80"))
@@ -156,17 +164,47 @@ os.write(1, b"open")
 	})
 }
 
-func TestAnAbandonedDownloadIsClosed(t *testing.T) {
+func TestAbandonedConnectionsGiveUpTheirPlaces(t *testing.T) {
 	sealed.Run(t, func(t *testing.T, network *sealed.Network) {
 		server, node := startSite(t, network)
+		// Three times the cap, one at a time, and then some that only trickle.
 		first, cancel := runUntilItPrints(t, node, node.NewSandbox(t), script(`
-for _ in range(10):
-    with urllib.request.urlopen("http://api.example.test/endless") as page:
-        page.read(1000)
+for page in ["endless"] * 400 + ["trickle"] * 20:
+    with urllib.request.urlopen("http://api.example.test/" + page) as page:
+        page.read(1)
 os.write(1, b"abandoned")
 time.sleep(100)`))
 		server.wantNoneStreaming(t)
-		if result := cancel(); first != "abandoned" || result.KilledBy != sandbox.KilledCancelled {
+		if result := cancel(); first != "abandoned" || result.KilledBy != sandbox.KilledCancelled || len(result.EgressRefusals) > 0 {
+			t.Error(product.Describe(result), result.EgressRefusals)
+		}
+	})
+}
+
+func TestAClientThatHasFinishedSendingStillGetsItsAnswer(t *testing.T) {
+	sealed.Run(t, func(t *testing.T, network *sealed.Network) {
+		_, node := startSite(t, network)
+		wantLines(t, lines(t, node.NewSandbox(t), `
+s, _ = tunnel("api.example.test:80")
+s.sendall(b"GET / HTTP/1.0\r\nHost: api.example.test\r\n\r\n")
+s.shutdown(socket.SHUT_WR)
+print(s.makefile().read().split()[-1])`), "hello")
+	})
+}
+
+func TestTheRelayMakesWayForAnEarlierCommandsPort(t *testing.T) {
+	sealed.Run(t, func(t *testing.T, network *sealed.Network) {
+		_, node := startSite(t, network)
+		box := node.NewSandbox(t)
+		// Closing first leaves the port in TIME_WAIT.
+		box.Output(t, "python3", "-c", `
+import socket, sys
+host, port = sys.argv[1].split(":")
+server = socket.socket(); server.bind((host, int(port))); server.listen()
+client = socket.create_connection((host, port)); server.accept()[0].close(); client.recv(1)`, guestwire.RelayAddress)
+		command := script(`print(get("http://api.example.test/"), "[" in os.environ["no_proxy"])`)
+		command.Environment = map[string]string{"http_proxy": "http://127.0.0.1:1"}
+		if result := box.Execute(t, command); string(result.Stdout) != "hello False\n" {
 			t.Error(product.Describe(result))
 		}
 	})

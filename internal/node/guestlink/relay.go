@@ -28,7 +28,12 @@ func (l *Link) relay(ctx context.Context, identity guestwire.Identity, proxy Pro
 				// way it gets no more connections.
 				return
 			}
-			serving.Go(func() { proxy(ctx, conn) })
+			serving.Go(func() {
+				present, hangUp := context.WithCancel(ctx)
+				defer hangUp()
+				conn.hangUp = hangUp
+				proxy(present, conn)
+			})
 		}
 	})
 	return func() {
@@ -47,12 +52,13 @@ func (l *Link) awaitRoom(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
-func (l *Link) awaitConnection(ctx context.Context, identity guestwire.Identity) (io.ReadWriteCloser, error) {
+func (l *Link) awaitConnection(ctx context.Context, identity guestwire.Identity) (*connection, error) {
 	opened, err := l.session.OpenStream()
 	if err != nil {
 		return nil, err
 	}
-	conn, stream := connection{opened}, guestwire.NewStream(opened)
+	stream := guestwire.NewStream(opened)
+	conn := &connection{Stream: opened, frames: stream}
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	var accepted guestwire.Identity
 	if err = stream.Send(guestwire.FrameConnection, identity); err == nil {
@@ -68,10 +74,44 @@ func (l *Link) awaitConnection(ctx context.Context, identity guestwire.Identity)
 	return conn, nil
 }
 
-// connection is a stream whose Close also ends a Read, whatever the guest does.
-type connection struct{ *yamux.Stream }
+// connection is one of a command's connections. What the client sends comes in
+// frames, because a stream's end alone can't say whether the client has only
+// finished sending, or has gone and must give up its place.
+type connection struct {
+	*yamux.Stream
+	frames *guestwire.Stream
+	hangUp func()
 
-func (c connection) Close() error {
+	unread     []byte
+	halfClosed bool
+}
+
+func (c *connection) Read(p []byte) (int, error) {
+	for len(c.unread) == 0 {
+		if c.halfClosed {
+			return 0, io.EOF
+		}
+		switch frame, _ := c.frames.Receive(); frame.Type {
+		case guestwire.FrameSent:
+			c.unread = frame.Payload
+		case guestwire.FrameHalfClose:
+			c.halfClosed = true
+			go func() {
+				_, _ = c.frames.Receive() // Only the end may follow.
+				c.hangUp()
+			}()
+		default:
+			c.hangUp()
+			return 0, io.ErrClosedPipe
+		}
+	}
+	n := copy(p, c.unread)
+	c.unread = c.unread[n:]
+	return n, nil
+}
+
+// Close also ends a Read, whatever the guest does.
+func (c *connection) Close() error {
 	_ = c.SetDeadline(time.Now()) // yamux's deadlines can't fail to be set.
 	return c.Stream.Close()
 }

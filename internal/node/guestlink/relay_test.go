@@ -21,10 +21,9 @@ func TestAKillEndsConnectionsWithoutTheGuestsHelp(t *testing.T) {
 		served <- err
 	}})
 	var identity guestwire.Identity
-	conn, stream := g.next(guestwire.FrameConnection, &identity)
+	_, stream := g.next(guestwire.FrameConnection, &identity)
 	g.must(stream.Send(guestwire.FrameAccepted, identity))
-	_, err := io.WriteString(conn, "ping")
-	g.must(err)
+	g.must(stream.SendRaw(guestwire.FrameSent, []byte("ping")))
 	g.must(<-served)
 
 	kill()

@@ -12,7 +12,7 @@ import (
 // FrameType says what a frame's payload is.
 type FrameType byte
 
-// The frame types. Accepted, Kill, Stdin and Connection carry an [Identity].
+// The frame types. Accepted, Kill, Stdin, Connection and HalfClose carry an [Identity].
 const (
 	FrameHello FrameType = iota + 1
 	FrameRequest
@@ -24,6 +24,8 @@ const (
 	FrameResult
 	FrameRefusal
 	FrameConnection
+	FrameSent
+	FrameHalfClose
 )
 
 const (
@@ -87,7 +89,7 @@ func (t FrameType) checkSize(size int64) error {
 	if t == FrameRequest {
 		limit = maxRequestBytes
 	}
-	if t < FrameHello || t > FrameConnection || size < 1 || size > limit {
+	if t < FrameHello || t > FrameHalfClose || size < 1 || size > limit {
 		return fmt.Errorf("a frame of type %d and %d bytes is outside the protocol", t, size)
 	}
 	return nil

@@ -8,11 +8,11 @@
 //	      [Kill]
 //	node: Stdin, then the raw input until the end of the stream
 //	node: Connection   guest: Accepted, once the command connects to the relay;
-//	                          then that connection's raw bytes, both ways
+//	      raw bytes           Sent, [HalfClose], and the stream's end if the client has gone
 //
 // In place of any answer the guest may send Refusal. A frame is a type byte, a
-// 32-bit big-endian length and a payload, which is raw for Stdout and Stderr
-// and CBOR otherwise.
+// 32-bit big-endian length and a payload, which is raw for Stdout, Stderr
+// and Sent, and CBOR otherwise.
 package guestwire
 
 import (
@@ -29,7 +29,8 @@ const Major = 1
 const AcceptWindow = 30 * time.Second
 
 // RelayAddress is where the guest listens, while a command has the network, for
-// connections to carry to the node's proxy. The port is below gVisor's ephemeral ones.
+// connections to carry to the node's proxy, unless an earlier command has left
+// the port in use. It is below gVisor's ephemeral ones.
 const RelayAddress = "127.0.0.1:13128"
 
 // Hello opens a session. Each side states its version.
