@@ -138,7 +138,7 @@ func closeWrite(conn io.Writer) error {
 	return errors.ErrUnsupported
 }
 
-var parentPattern = regexp.MustCompile(`^([A-Za-z0-9_.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])$`)
+var parentPattern = regexp.MustCompile(`^([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])$`)
 
 // checkParent doesn't quote the text, which may hold a password.
 func checkParent(parent string) error {
@@ -146,7 +146,7 @@ func checkParent(parent string) error {
 	switch {
 	case strings.Contains(parent, "@"):
 		return errors.New("the parent proxy has a login, which isn't supported; have it admit this machine by address")
-	case parent != "" && (port == 0 || !parentPattern.MatchString(host)):
+	case parent != "" && (port == 0 || len(host) > 253 || !parentPattern.MatchString(host)):
 		return errors.New("the parent proxy is not HOST:PORT; write it like proxy.example.com:3128, with no scheme")
 	}
 	return nil

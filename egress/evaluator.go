@@ -76,13 +76,13 @@ const (
 	OneClickUnsubscribe Purpose = "one_click_unsubscribe"
 )
 
-var purposePattern = regexp.MustCompile(`^[a-z0-9_]{1,64}$`)
+var purposePattern = regexp.MustCompile(`^[a-z0-9_]+$`)
 
 // NewPublicHTTPS returns an evaluator that allows HTTPS on port 443 to any name
 // under a public top-level domain, with the usual check of its addresses. As a
 // proxy it takes only CONNECT. No [Policy] can select this rule.
 func NewPublicHTTPS(purpose Purpose, options Options) (*Evaluator, error) {
-	if !purposePattern.MatchString(string(purpose)) {
+	if len(purpose) > 64 || !purposePattern.MatchString(string(purpose)) {
 		return nil, fmt.Errorf("the purpose is %.80q; write it like %q", purpose, BrowserResources)
 	}
 	return newEvaluator(func(name string, port int) Reason {

@@ -3,6 +3,7 @@ package egress
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,7 +22,8 @@ var (
 var (
 	// Real names have underscores and doubled hyphens, which IDNA's strict rules forbid.
 	nameProfile = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false), idna.CheckHyphens(false))
-	namePattern = regexp.MustCompile(`^[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*$`)
+	// Lengths are checked apart: counting in a pattern slows every program's start.
+	namePattern = regexp.MustCompile(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
 	// Resolvers and browsers read a name that ends in a number as an address:
 	// 127.1, 0x7f.0.0.1, 2130706433.
 	numberPattern = regexp.MustCompile(`(^|\.)([0-9]+|0x[0-9a-f]*)$`)
@@ -38,7 +40,8 @@ func canonicalHost(host string) (string, error) {
 	}
 	name, err := nameProfile.ToASCII(host)
 	name = strings.TrimSuffix(name, ".")
-	if err != nil || len(name) > 253 || !namePattern.MatchString(name) {
+	tooLong := len(name) > 253 || slices.ContainsFunc(strings.Split(name, "."), func(label string) bool { return len(label) > 63 })
+	if err != nil || tooLong || !namePattern.MatchString(name) {
 		return "", errBadName
 	}
 	if numberPattern.MatchString(name) {

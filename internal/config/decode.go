@@ -18,7 +18,7 @@ import (
 const maxValues = 100_000
 
 // namePattern keeps a name fit to be part of a dotted one, and of a message.
-var namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]{1,80}$`)
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
 // decoder fills settings from parsed YAML. The library's own would take 1.5 for
 // 1 and 010 for 8, take an empty value for the default, and forget the lines.
@@ -120,7 +120,7 @@ func (d *decoder) decodeMapping(node *yaml.Node, into reflect.Value, setting str
 	firstLine := map[string]int{}
 	for i := 0; i < len(node.Content); i += 2 {
 		key, value := node.Content[i], node.Content[i+1]
-		if key.Kind != yaml.ScalarNode || !namePattern.MatchString(key.Value) {
+		if key.Kind != yaml.ScalarNode || len(key.Value) > 80 || !namePattern.MatchString(key.Value) {
 			return d.errorf(key, "%.80q is not a name that %s could hold; write it out, in letters, digits and _", key.Value, subject)
 		}
 		if line, repeated := firstLine[key.Value]; repeated {
