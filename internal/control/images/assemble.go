@@ -6,10 +6,12 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/glovebox-sh/glovebox/internal/compression"
 )
 
 // putLayer stores a layer from a local file.
-func (d blobDir) putLayer(r io.Reader, packing compression) (v1.Descriptor, error) {
+func (d blobDir) putLayer(r io.Reader, packing compression.Kind) (v1.Descriptor, error) {
 	layer, err := d.put(explainReads(io.NopCloser(r), unreadable))
 	layer.MediaType = types.OCIUncompressedLayer + types.MediaType(packing)
 	return layer, err

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/compression"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -54,7 +55,7 @@ func TestSilentRegistryIsGivenUp(t *testing.T) {
 
 func TestDecompressionHasALimit(t *testing.T) {
 	for size, want := range map[int]error{1024: nil, 1025: sandbox.ErrTooLarge} {
-		content, err := plain.decompress(t.Context(), bytes.NewReader(make([]byte, size)), 1024)
+		content, err := decompress(t.Context(), compression.None, bytes.NewReader(make([]byte, size)), 1024)
 		if err == nil {
 			_, err = io.Copy(io.Discard, content)
 		}

@@ -5,7 +5,6 @@ package images_test
 import (
 	"archive/tar"
 	"bytes"
-	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -22,26 +21,12 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
-	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/internal/control/images"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/test/rig/registry"
 )
-
-func gzipOf(data []byte) []byte {
-	var compressed bytes.Buffer
-	w := gzip.NewWriter(&compressed)
-	_, _ = w.Write(data)
-	_ = w.Close()
-	return compressed.Bytes()
-}
-
-func zstdOf(data []byte) []byte {
-	w, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))
-	return w.EncodeAll(data, nil)
-}
 
 // layoutOf writes an OCI layout, called "folder", of images by their names.
 func layoutOf(t *testing.T, named map[string]v1.Image) string {
@@ -107,7 +92,7 @@ func TestImportDetectsTheFormat(t *testing.T) {
 		"docker save":        {savedOf(t, one), "team/tools:1"},
 		"an old docker save": {oldSavedOf(t, "../aa/layer.tar"), "file"},
 	} {
-		for file, pack := range map[string]func([]byte) []byte{"file.tar": bytes.Clone, "File.tgz": gzipOf, "file.tar.zst": zstdOf} {
+		for file, pack := range map[string]func([]byte) []byte{"file.tar": bytes.Clone, "File.tgz": registry.Gzip, "file.tar.zst": registry.Zstd} {
 			t.Run(format+"/"+file, func(t *testing.T) {
 				w, path := newWorld(t), writeFile(t, file, pack(test.archive))
 				progress := &stages{t: t}
@@ -169,7 +154,7 @@ func TestImportOfBadInput(t *testing.T) {
 	must(t, unix.Mkfifo(pipe, 0o600))
 	huge := file(nil)
 	must(t, os.Truncate(huge, 65<<30))
-	badChecksum := gzipOf(root)
+	badChecksum := registry.Gzip(root)
 	badChecksum[len(badChecksum)-6]++
 	crowd := map[string]string{}
 	for i := range 10_001 {
@@ -192,7 +177,7 @@ func TestImportOfBadInput(t *testing.T) {
 		"a nameless file":      {writeFile(t, "my root.tar", root), sandbox.ErrRejected, "--name"},
 		"a file called host":   {writeFile(t, "host.tar", root), sandbox.ErrRejected, "--name"},
 		"cut between entries":  {file(root[:1024]), sandbox.ErrRejected, "cut short"},
-		"cut gzip":             {file(gzipOf(root)[:20]), sandbox.ErrRejected, "cut short"},
+		"cut gzip":             {file(registry.Gzip(root)[:20]), sandbox.ErrRejected, "cut short"},
 		"a bad checksum":       {file(badChecksum), sandbox.ErrRejected, "checksum"},
 		"a foreign layout":     {layoutOf(t, foreign), sandbox.ErrRejected, `is for "linux/other"`},
 		"a foreign save":       {file(savedOf(t, foreign)), sandbox.ErrRejected, `is for "linux/other"`},
@@ -227,7 +212,7 @@ func TestNoCutArchiveIsImported(t *testing.T) {
 	w, one := newWorld(t), map[string]v1.Image{"tools": imageOf(t, "1")}
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, archive := range [][]byte{rootOf(t, "1"), savedOf(t, one), tarOfDir(t, layoutOf(t, one))} {
-		for _, whole := range [][]byte{archive, gzipOf(archive), zstdOf(archive)} {
+		for _, whole := range [][]byte{archive, registry.Gzip(archive), registry.Zstd(archive)} {
 			for range 10 {
 				// Disks and downloads tend to stop at the end of a block.
 				length := random.IntN(len(whole))
@@ -243,7 +228,7 @@ func TestNoCutArchiveIsImported(t *testing.T) {
 
 func TestCancelledImportLeavesNothing(t *testing.T) {
 	w := newWorld(t)
-	path := writeFile(t, "saved.tgz", gzipOf(savedOf(t, map[string]v1.Image{"tools": imageOf(t, "1")})))
+	path := writeFile(t, "saved.tgz", registry.Gzip(savedOf(t, map[string]v1.Image{"tools": imageOf(t, "1")})))
 	for _, stage := range []string{images.StageDecompressing, images.StageCopying, images.StageUnpacking} {
 		ctx, cancel := context.WithCancel(t.Context())
 		_, err := w.Import(ctx, w.node, path, "", func(now string, _, _ int64) {

@@ -14,8 +14,7 @@ const (
 	maxIndexDepth     = 4
 	maxLayers         = 256
 	maxArchiveMembers = 10_000
-	maxImageBytes     = 64 << 30 // an image's blobs together, or a decompressed archive
-	maxZstdWindow     = 128 << 20
+	maxImageBytes     = 64 << 30    // an image's blobs together, or a decompressed archive
 	maxSilence        = time.Minute // of a registry
 )
 

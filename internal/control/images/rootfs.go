@@ -10,6 +10,8 @@ import (
 	"runtime"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/glovebox-sh/glovebox/internal/compression"
 )
 
 // rootConfig is the configuration of an image made of a root file system. It has
@@ -19,7 +21,7 @@ const rootConfig = `{"architecture":%q,"os":"linux",` +
 	`"rootfs":{"type":"layers","diff_ids":[%q]}}`
 
 // stageRoot stages an image whose one layer is the tarball as it is.
-func (im *importer) stageRoot(ctx context.Context, tarball *io.SectionReader, packing compression) (v1.Hash, error) {
+func (im *importer) stageRoot(ctx context.Context, tarball *io.SectionReader, packing compression.Kind) (v1.Hash, error) {
 	if err := im.settleName(""); err != nil {
 		return v1.Hash{}, err
 	}
@@ -37,13 +39,13 @@ func (im *importer) stageRoot(ctx context.Context, tarball *io.SectionReader, pa
 
 // contentDigest returns the digest of a decompressed tarball. It checks that the
 // tarball is whole, which no digest from elsewhere vouches for.
-func contentDigest(ctx context.Context, path string, packing compression) (v1.Hash, error) {
+func contentDigest(ctx context.Context, path string, packing compression.Kind) (v1.Hash, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return v1.Hash{}, err
 	}
 	defer file.Close()
-	content, err := packing.decompress(ctx, file, maxImageBytes)
+	content, err := decompress(ctx, packing, file, maxImageBytes)
 	if err != nil {
 		return v1.Hash{}, err
 	}

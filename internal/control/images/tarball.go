@@ -6,6 +6,8 @@ import (
 	"os"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/glovebox-sh/glovebox/internal/compression"
 )
 
 // stageTarball stages an image from a tar file of any kind.
@@ -14,7 +16,7 @@ func (im *importer) stageTarball(ctx context.Context, file io.ReaderAt, size int
 	if err != nil {
 		return v1.Hash{}, err
 	}
-	stream, err := packing.decompress(ctx, io.NewSectionReader(file, 0, size), maxImageBytes)
+	stream, err := decompress(ctx, packing, io.NewSectionReader(file, 0, size), maxImageBytes)
 	if err != nil {
 		return v1.Hash{}, err
 	}
@@ -28,7 +30,7 @@ func (im *importer) stageTarball(ctx context.Context, file io.ReaderAt, size int
 	}
 
 	// The members refer to each other in any order, which takes a plain file.
-	if packing != plain {
+	if packing != compression.None {
 		spool, err := os.CreateTemp(string(im.staged), "spool-")
 		if err != nil {
 			return v1.Hash{}, err
@@ -36,7 +38,7 @@ func (im *importer) stageTarball(ctx context.Context, file io.ReaderAt, size int
 		defer os.Remove(spool.Name())
 		defer spool.Close()
 		meter := im.progress.start(ctx, StageDecompressing, size)
-		inflated, err := packing.decompress(ctx, meter.watch(io.NewSectionReader(file, 0, size)), maxImageBytes)
+		inflated, err := decompress(ctx, packing, meter.watch(io.NewSectionReader(file, 0, size)), maxImageBytes)
 		if err != nil {
 			return v1.Hash{}, err
 		}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/test/rig/registry"
 )
 
 // toOutside leads from a staged root to an arena's outside directory.
@@ -152,8 +153,8 @@ func TestRandomLayersStayInsideTheRoot(t *testing.T) {
 func FuzzUnpack(f *testing.F) {
 	f.Add(tarOf(symlink("out", toOutside), file("d/a", "1")), tarOf(file("out/a", "2"), file("d/"+opaqueMarker, "")))
 	f.Add(tarOf(file("a", "1"), hardLink("b", "a"), symlink("etc", toOutside)), tarOf(file(".wh.a", ""), node(tar.TypeChar, "b", "")))
-	f.Add(sparseLayer("9"), gzipOf(tarOf(dir("d"))))
-	f.Add(zstdOf(tarOf(dir("d"))), []byte{})
+	f.Add(sparseLayer("9"), registry.Gzip(tarOf(dir("d"))))
+	f.Add(registry.Zstd(tarOf(dir("d"))), []byte{})
 	f.Fuzz(func(t *testing.T, lower, upper []byte) {
 		newArena(t).try(t, lower, upper)
 	})

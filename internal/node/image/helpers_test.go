@@ -18,8 +18,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
 	"go.uber.org/goleak"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -68,19 +66,6 @@ func tarOf(items ...item) []byte {
 	}
 	_ = w.Close()
 	return archive.Bytes()
-}
-
-func gzipOf(data []byte) []byte {
-	var compressed bytes.Buffer
-	w := gzip.NewWriter(&compressed)
-	_, _ = w.Write(data)
-	_ = w.Close()
-	return compressed.Bytes()
-}
-
-func zstdOf(data []byte) []byte {
-	w, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))
-	return w.EncodeAll(data, nil)
 }
 
 func digestOf(data []byte) sandbox.Digest {

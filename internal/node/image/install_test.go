@@ -15,14 +15,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/test/rig/registry"
 )
 
 func TestInstall(t *testing.T) {
 	s := newStore(t)
 	image := imageOf(tarOf(file("plain", "1")), tarOf(file("gzip", "2")), tarOf(file("zstd", "3")), tarOf(file("pzstd", "4")))
 	const skippableFrame = "\x50\x2a\x4d\x18\x00\x00\x00\x00"
-	image.blobs[1], image.blobs[2] = gzipOf(image.blobs[1]), zstdOf(image.blobs[2])
-	image.blobs[3] = append([]byte(skippableFrame), zstdOf(image.blobs[3])...)
+	image.blobs[1], image.blobs[2] = registry.Gzip(image.blobs[1]), registry.Zstd(image.blobs[2])
+	image.blobs[3] = append([]byte(skippableFrame), registry.Zstd(image.blobs[3])...)
 	image.config.Config.Env = []string{"A=1", "nameless", "=1", "NUL=\x00", "B="}
 	digest, _ := image.seal()
 	want := sandbox.Image{Digest: digest, Environment: []string{"A=1", "B="}}
@@ -49,7 +50,7 @@ func TestBadImagesAreRejected(t *testing.T) {
 		"has 1 layers":                func(d *draft) { d.config.RootFS.DiffIDs = nil },
 		"content of a layer does not": func(d *draft) { d.blobs[0] = tarOf(file("other", "")) },
 		"not a plain, gzip or zstd":   func(d *draft) { *d = *imageOf(bytes.Repeat([]byte("text"), 200)) },
-		"cut short":                   func(d *draft) { d.blobs[0] = gzipOf(d.blobs[0])[:30] },
+		"cut short":                   func(d *draft) { d.blobs[0] = registry.Gzip(d.blobs[0])[:30] },
 		"window size exceeded":        func(d *draft) { d.blobs[0] = []byte(greedyFrame) },
 		"more than 256 layers":        func(d *draft) { *d = *imageOf(slices.Repeat(d.blobs, maxLayers+1)...) },
 		"environment is over 128KiB":  func(d *draft) { d.config.Config.Env = []string{"A=" + strings.Repeat("x", maxEnvironmentBytes)} },

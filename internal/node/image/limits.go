@@ -15,7 +15,6 @@ const (
 	maxEnvironmentBytes = 128 << 10
 	maxAccountFileBytes = 1 << 20
 	maxLayers           = 256
-	maxZstdWindow       = 128 << 20 // what zstd itself decodes without a flag
 )
 
 // What unpacking leaves free, so that no image can fill the machine.

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/glovebox-sh/glovebox/internal/compression"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -34,7 +35,9 @@ func newUnpacker(t *tree, l limits) *unpacker {
 // unpackLayer applies a blob, and reads it to its end so that it is verified.
 func (u *unpacker) unpackLayer(ctx context.Context, blob io.Reader, diffID sandbox.Digest) error {
 	compressed := bufio.NewReaderSize(blob, bufferBytes)
-	inflated, err := decompress(compressed)
+	// The diff id says whether the guess was right. A failure comes again at the next read.
+	magic, _ := compressed.Peek(compression.MagicBytes)
+	inflated, err := compression.Sniff(magic).NewReader(compressed)
 	if err != nil {
 		return unreadable(err)
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/test/rig/registry"
 )
 
 func TestLayers(t *testing.T) {
@@ -186,7 +187,7 @@ func TestLimits(t *testing.T) {
 			s.limits = limits{entries: 3, bytes: 1 << 20}
 			image := imageOf(test.layers...)
 			for i, layer := range image.blobs {
-				image.blobs[i] = gzipOf(layer)
+				image.blobs[i] = registry.Gzip(layer)
 			}
 			_, err := image.install(t, s)
 			wantError(t, s, err, sandbox.ErrRejected, test.want)
