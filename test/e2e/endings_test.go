@@ -32,7 +32,7 @@ func signalAll(t *testing.T, pids []int, signal syscall.Signal) {
 
 func TestTheLeakCheckSeesEveryKindOfThing(t *testing.T) {
 	install := product.Install(t)
-	startLongRun(t, install)
+	product.Begin(t, install.Command("run"))
 	found := install.Leftovers()
 	for _, kind := range []string{"process", "mount", "loop", "cgroup", "file"} {
 		if !slices.ContainsFunc(found, func(line string) bool { return strings.HasPrefix(line, kind) }) {
@@ -46,10 +46,10 @@ func TestASignalLeavesNothing(t *testing.T) {
 		for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 			t.Run(name+" "+signal.String(), func(t *testing.T) {
 				install := installer(t)
-				run := startLongRun(t, install)
+				run := product.Begin(t, install.Command("run"))
 				// To the whole group, as a terminal sends it.
 				must(t, syscall.Kill(-run.Process.Pid, signal))
-				wantOutcome(t, run.finish(), 128+int(signal), "", signal.String())
+				wantOutcome(t, run.Finish(), 128+int(signal), "", signal.String())
 				if left := install.Leftovers(); len(left) > 0 {
 					t.Errorf("at exit there was still %q", left)
 				}
@@ -62,9 +62,9 @@ func TestSIGKILLOfTheCLIEndsTheSandbox(t *testing.T) {
 	for name, installer := range installers {
 		t.Run(name, func(t *testing.T) {
 			install := installer(t)
-			run := startLongRun(t, install)
+			run := product.Begin(t, install.Command("run"))
 			must(t, run.Process.Kill())
-			run.finish()
+			run.Finish()
 			install.AssertNothingLeft(t)
 		})
 	}
@@ -74,9 +74,9 @@ func TestTheNextStartReclaimsAfterSIGKILL(t *testing.T) {
 	for name, installer := range installers {
 		t.Run(name, func(t *testing.T) {
 			install := installer(t)
-			run := startLongRun(t, install)
+			run := product.Begin(t, install.Command("run"))
 			signalAll(t, install.Processes("glovebox-node"), syscall.SIGKILL)
-			wantOutcome(t, run.finish(), 125, "", "the node ended")
+			wantOutcome(t, run.Finish(), 125, "", "the node ended")
 			onlyRecords := func() bool {
 				return !slices.ContainsFunc(install.Leftovers(), func(line string) bool {
 					return !strings.HasPrefix(line, "cgroup") && !strings.HasPrefix(line, "file")
@@ -93,9 +93,9 @@ func TestTheNextStartReclaimsAfterSIGKILL(t *testing.T) {
 
 func TestAStoppedNodeSaysSo(t *testing.T) {
 	install := product.Install(t)
-	run := startLongRun(t, install)
+	run := product.Begin(t, install.Command("run"))
 	signalAll(t, install.Processes("glovebox-node"), syscall.SIGTERM)
-	wantOutcome(t, run.finish(), 137, "", "SERVICE_SHUTDOWN")
+	wantOutcome(t, run.Finish(), 137, "", "SERVICE_SHUTDOWN")
 }
 
 func TestADeadRuntimeIsNotAFailedCommand(t *testing.T) {
@@ -116,7 +116,7 @@ func TestADeadRuntimeIsNotAFailedCommand(t *testing.T) {
 func TestRunsShareADataDirectory(t *testing.T) {
 	install := product.Install(t)
 	// Each start looks for dead nodes to reclaim, and must leave this one alone.
-	bystander := startLongRun(t, install)
+	bystander := product.Begin(t, install.Command("run"))
 	t.Run("at once", func(t *testing.T) {
 		outcomes := make(chan product.Outcome)
 		const runs = 8
@@ -135,5 +135,5 @@ func TestRunsShareADataDirectory(t *testing.T) {
 		}
 	})
 	must(t, bystander.Process.Signal(syscall.SIGINT))
-	wantOutcome(t, bystander.finish(), 130, "", "interrupt")
+	wantOutcome(t, bystander.Finish(), 130, "", "interrupt")
 }

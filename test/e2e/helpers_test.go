@@ -3,8 +3,6 @@
 package e2e
 
 import (
-	"bufio"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -43,36 +41,4 @@ func wantOutcome(t *testing.T, got product.Outcome, code int, stdout, inStderr s
 	if got.ExitCode != code || got.Stdout != stdout || !strings.Contains(got.Stderr, inStderr) {
 		t.Errorf("got %+.2000v; want exit code %d, stdout %q and %q in stderr", got, code, stdout, inStderr)
 	}
-}
-
-// longRun is `glovebox run` with a command that has begun, and will go on for minutes.
-type longRun struct {
-	*exec.Cmd
-	stderr strings.Builder
-}
-
-func startLongRun(t *testing.T, install *product.Installation) *longRun {
-	t.Helper()
-	run := &longRun{Cmd: install.Command("run", "--", "sh", "-c", "echo x > f; echo begun; sleep 300")}
-	run.Stderr = &run.stderr
-	// Its own group, as a shell would give it.
-	run.SysProcAttr.Setpgid = true
-	stdout, err := run.StdoutPipe()
-	must(t, err)
-	must(t, run.Start())
-	t.Cleanup(func() {
-		if run.ProcessState == nil {
-			_ = run.Process.Kill()
-			_ = run.Wait()
-		}
-	})
-	if line, err := bufio.NewReader(stdout).ReadString('\n'); line != "begun\n" {
-		t.Fatalf("the run printed %q (%v, %v) and %q", line, err, run.Wait(), &run.stderr)
-	}
-	return run
-}
-
-func (r *longRun) finish() product.Outcome {
-	_ = r.Wait() // The exit code says it all.
-	return product.Outcome{ExitCode: r.ProcessState.ExitCode(), Stderr: r.stderr.String()}
 }

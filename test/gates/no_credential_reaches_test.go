@@ -3,7 +3,6 @@
 package gates
 
 import (
-	"bufio"
 	"fmt"
 	"maps"
 	"os"
@@ -89,16 +88,7 @@ func TestNoCredentialReaches(t *testing.T) {
 	})
 
 	t.Run("the node and the runtime", func(t *testing.T) {
-		cmd := control("", "run", "--image", image.Ref, "--", "sh", "-c", "echo begun; sleep 100")
-		stdout, err := cmd.StdoutPipe()
-		must(t, err)
-		must(t, cmd.Start())
-		defer func() {
-			must(t, cmd.Process.Signal(os.Interrupt))
-			_ = cmd.Wait() // It was interrupted.
-		}()
-		_, err = bufio.NewReader(stdout).ReadString('\n')
-		must(t, err)
+		cmd := product.Begin(t, control("", "run", "--image", image.Ref))
 		startedWith := func(pid int) string {
 			variables, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
 			arguments, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))

@@ -3,7 +3,6 @@
 package gates
 
 import (
-	"bufio"
 	"fmt"
 	"os"
 	"os/exec"
@@ -55,16 +54,7 @@ func TestNoRuntimeInWorker(t *testing.T) {
 
 	t.Run("its only child is the node", func(t *testing.T) {
 		install := product.Install(t)
-		cmd := install.Command("run", "--", "sh", "-c", "echo begun; sleep 100")
-		stdout, err := cmd.StdoutPipe()
-		must(t, err)
-		must(t, cmd.Start())
-		defer func() {
-			must(t, cmd.Process.Signal(os.Interrupt))
-			_ = cmd.Wait() // It was interrupted.
-		}()
-		_, err = bufio.NewReader(stdout).ReadString('\n')
-		must(t, err)
+		cmd := product.Begin(t, install.Command("run"))
 		if got := childPrograms(t, install.Processes("glovebox-node")[0]); !slices.Equal(got, []string{"glovebox-runsc"}) {
 			t.Fatalf("the node's children are %q", got)
 		}

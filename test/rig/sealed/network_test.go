@@ -11,14 +11,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/vishvananda/netlink"
 
+	"github.com/glovebox-sh/glovebox/test/rig/internal/fatal"
 	"github.com/glovebox-sh/glovebox/test/rig/sealed"
 )
 
@@ -155,25 +154,11 @@ func TestForbiddenAddressesFailTheTest(t *testing.T) {
 			"outside the ranges":    func(tb testing.TB) { network.Decoy(tb, "198.51.100.1:80") },
 			"real metadata service": func(tb testing.TB) { network.DNS.Set(tb, "never.test", "169.254.169.254") },
 		} {
-			recorder := &fatalRecorder{TB: t}
-			var attempted sync.WaitGroup
-			attempted.Go(func() { attempt(recorder) })
-			attempted.Wait()
-			if !strings.Contains(recorder.message, refusal) {
-				t.Errorf("failure = %q, want %q", recorder.message, refusal)
+			if message := fatal.Message(t, attempt); !strings.Contains(message, refusal) {
+				t.Errorf("failure = %q, want %q", message, refusal)
 			}
 		}
 	})
-}
-
-type fatalRecorder struct {
-	testing.TB
-	message string
-}
-
-func (r *fatalRecorder) Fatalf(format string, args ...any) {
-	r.message = fmt.Sprintf(format, args...)
-	runtime.Goexit()
 }
 
 func get(t *testing.T, url string) string {

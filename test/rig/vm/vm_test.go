@@ -7,14 +7,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/glovebox-sh/glovebox/test/rig/internal/fatal"
 	"github.com/glovebox-sh/glovebox/test/rig/vm"
 )
 
@@ -115,25 +114,12 @@ func TestBrokenRunFailsTheTest(t *testing.T) {
 		{vm.Options{MemoryMiB: -1}, "true", "QEMU: exit status 1"},
 		{vm.Options{Programs: filepath.Join(t.TempDir(), "missing")}, "true", "copy the programs"},
 	} {
-		recorder := &fatalRecorder{TB: t}
-		var ran sync.WaitGroup
-		ran.Go(func() { _, _ = vm.Run(recorder, broken.options, broken.script) })
-		ran.Wait()
-		if !strings.Contains(recorder.message, broken.want) {
-			t.Errorf("failure = %q, want %q", recorder.message, broken.want)
+		message := fatal.Message(t, func(tb testing.TB) { _, _ = vm.Run(tb, broken.options, broken.script) })
+		if !strings.Contains(message, broken.want) {
+			t.Errorf("failure = %q, want %q", message, broken.want)
 		}
 		if _, err := unix.Wait4(-1, nil, unix.WNOHANG, nil); !errors.Is(err, unix.ECHILD) {
 			t.Errorf("%s: a child is left: wait gave %v", broken.want, err)
 		}
 	}
-}
-
-type fatalRecorder struct {
-	testing.TB
-	message string
-}
-
-func (r *fatalRecorder) Fatalf(format string, args ...any) {
-	r.message = fmt.Sprintf(format, args...)
-	runtime.Goexit()
 }
