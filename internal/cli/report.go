@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -35,11 +36,12 @@ func (r *outputRelay) write(event sandbox.Event) {
 	}
 }
 
-func sharesStderr() bool {
+// sharesStderr is asked at each event, and its answer can't change.
+var sharesStderr = sync.OnceValue(func() bool {
 	stdout, stdoutErr := os.Stdout.Stat()
 	stderr, stderrErr := os.Stderr.Stat()
 	return stdoutErr == nil && stderrErr == nil && os.SameFile(stdout, stderr)
-}
+})
 
 // endLine lets what Glovebox has to say begin on a line of its own.
 func (r *outputRelay) endLine(hasSomethingToSay bool) {

@@ -43,7 +43,7 @@ type session struct {
 	nodeLog     io.Writer
 	log         *slog.Logger
 
-	// These are set by openData and startNode.
+	// These are set by openData and withNode.
 	data    datadir.Dir
 	catalog *images.Catalog
 	node    *embedded.Node

@@ -106,13 +106,18 @@ func (s *Settings) checkPackageMarks() error {
 	}
 	for _, d := range s.Egress.Destinations {
 		if !d.PackageInstall {
-			unmarkedPorts[pattern(d)] = append(unmarkedPorts[pattern(d)], d.Ports...)
+			unmarked := pattern(d)
+			unmarkedPorts[unmarked] = append(unmarkedPorts[unmarked], d.Ports...)
 		}
 	}
 	for i, d := range s.Egress.Destinations {
-		_, parent, _ := strings.Cut(pattern(d), ".")
-		open := slices.Concat(unmarkedPorts[pattern(d)], unmarkedPorts["*."+parent])
-		if d.PackageInstall && slices.ContainsFunc(d.Ports, func(port int) bool { return slices.Contains(open, port) }) {
+		if !d.PackageInstall {
+			continue
+		}
+		marked := pattern(d)
+		_, parent, _ := strings.Cut(marked, ".")
+		open := slices.Concat(unmarkedPorts[marked], unmarkedPorts["*."+parent])
+		if slices.ContainsFunc(d.Ports, func(port int) bool { return slices.Contains(open, port) }) {
 			return s.Blame(fmt.Sprintf("egress.destinations[%d]", i),
 				fmt.Errorf("the destination %q is marked package_install, but an unmarked one allows it too; mark that one, or narrow it", d.Host))
 		}
