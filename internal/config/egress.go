@@ -28,6 +28,16 @@ type Destination struct {
 	PackageInstall bool `yaml:"package_install"`
 }
 
+// SetShorthand implements [yamlfile.Shorthand].
+func (d *Destination) SetShorthand(text string) error {
+	destination, err := egress.ParseDestination(text)
+	if err != nil {
+		return fmt.Errorf("the destination %w", err)
+	}
+	*d = Destination{Host: destination.Host, Ports: destination.Ports}
+	return nil
+}
+
 // Network is the policy's yes.
 type Network struct {
 	Access         string `yaml:"access"`

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -10,12 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/yamlfile"
 )
 
 const maxFileBytes = 256 << 10
@@ -74,41 +71,14 @@ func readFile(path string) ([]byte, error) {
 }
 
 func (s *Settings) parse(path string, text []byte) error {
-	documents := yaml.NewDecoder(bytes.NewReader(text))
-	d := decoder{file: path, origins: s.origins}
-	for seen := false; ; {
-		var document yaml.Node
-		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return syntaxError(path, err)
-		}
-		if len(document.Content) == 0 || isNull(document.Content[0]) {
-			continue
-		}
-		if seen {
-			return d.errorf(document.Content[0], "a second document begins; put all the settings in one")
-		}
-		seen = true
-		if err := d.decode(document.Content[0], reflect.ValueOf(s).Elem(), ""); err != nil {
-			return err
-		}
+	documents, err := yamlfile.Parse(path, text)
+	if err != nil || len(documents) == 0 {
+		return err
 	}
-}
-
-var yamlErrorPattern = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-
-// syntaxError gives the library's message the form of our own. Not all have a line.
-func syntaxError(path string, err error) error {
-	parts := yamlErrorPattern.FindStringSubmatch(err.Error())
-	if line := parts[1]; line != "" {
-		path += ":" + line
+	if s.origins, err = documents[0].Decode(s); err == nil && len(documents) > 1 {
+		return fmt.Errorf("%s: a second document begins; put all the settings in one", documents[1].Origin())
 	}
-	// YAML takes a bare *.example.com for an alias.
-	if strings.Contains(parts[2], "anchor") || strings.Contains(parts[2], "alphabetic or numeric") {
-		return fmt.Errorf("%s: this is not valid YAML (%.200s); put a value that begins with * in quotes", path, parts[2])
-	}
-	return fmt.Errorf("%s: this is not valid YAML (%.200s); write `name: value` lines in UTF-8, indented with spaces", path, parts[2])
+	return err
 }
 
 // anchorPaths makes the file's paths mean the same wherever it is used from.
@@ -124,7 +94,23 @@ func (s *Settings) anchorPaths(directory string) error {
 		}
 		return nil
 	}
-	err := cmp.Or(anchor("data_dir", "", &s.DataDir), anchor("environment.pass_file", "", &s.Environment.PassFile))
+	err := cmp.Or(
+		anchor("data_dir", "", &s.DataDir),
+		anchor("environment.pass_file", "", &s.Environment.PassFile),
+		anchor("database.url", "file:", &s.Database.URL),
+		anchor("tls.certificate_file", "", &s.TLS.CertificateFile),
+		anchor("tls.key_file", "", &s.TLS.KeyFile),
+		anchor("oidc.ca_file", "", &s.OIDC.CAFile),
+		anchor("node.tls.certificate_file", "", &s.Node.TLS.CertificateFile),
+		anchor("node.tls.key_file", "", &s.Node.TLS.KeyFile),
+		anchor("node.credential_file", "", &s.Node.CredentialFile),
+		anchor("node.control_ca_file", "", &s.Node.ControlCAFile),
+	)
+	for i := range s.Nodes {
+		err = cmp.Or(err,
+			anchor(fmt.Sprintf("nodes[%d].credential_file", i), "", &s.Nodes[i].CredentialFile),
+			anchor(fmt.Sprintf("nodes[%d].ca_file", i), "", &s.Nodes[i].CAFile))
+	}
 	for i := range s.Registries {
 		err = cmp.Or(err, anchor(fmt.Sprintf("registries[%d].password", i), "file:", &s.Registries[i].Password))
 	}
@@ -136,7 +122,7 @@ func (s *Settings) anchorPaths(directory string) error {
 func (s *Settings) fitDefaults() {
 	limits, ceilings := reflect.ValueOf(&s.Limits).Elem(), reflect.ValueOf(s.Ceilings)
 	for i := range limits.NumField() {
-		if s.origins["limits."+settingName(limits.Type().Field(i))] == "" {
+		if s.origins["limits."+yamlfile.FieldName(limits.Type().Field(i))] == "" {
 			limits.Field(i).SetInt(min(limits.Field(i).Int(), ceilings.Field(i).Int()))
 		}
 	}
@@ -145,17 +131,5 @@ func (s *Settings) fitDefaults() {
 	}
 }
 
-// origins says where each setting that has been set came from.
-type origins map[string]string
-
-// Blame prefixes an error with the line or the flag that gave the setting, such
-// as "environment.pass[2]", or else with the nearest one that encloses it.
-func (s *Settings) Blame(setting string, err error) error {
-	for err != nil && setting != "" {
-		if origin := s.origins[setting]; origin != "" {
-			return fmt.Errorf("%s: %w", origin, err)
-		}
-		setting = setting[:max(0, strings.LastIndexAny(setting, ".["))]
-	}
-	return err
-}
+// Blame prefixes an error with the line or the flag that gave a setting.
+func (s *Settings) Blame(setting string, err error) error { return s.origins.Blame(setting, err) }

@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/yamlfile"
 )
 
 // load reads text as the file s.yaml, in a new working directory.
@@ -212,7 +213,7 @@ func TestEverySettingIsDocumented(t *testing.T) {
 			return
 		}
 		for field := range parent.Fields() {
-			if name := settingName(field); name != "" && !regexp.MustCompile("[`.]"+name+"[`.]").Match(page) {
+			if name := yamlfile.FieldName(field); name != "" && !regexp.MustCompile("[`.]"+name+"[`.]").Match(page) {
 				t.Errorf("docs/settings.md doesn't mention %s", name)
 			}
 			check(field.Type)

@@ -3,9 +3,12 @@
 package config
 
 import (
+	"time"
+
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
+	"github.com/glovebox-sh/glovebox/internal/yamlfile"
 )
 
 // Settings is the whole settings file. The YAML names never change.
@@ -29,9 +32,23 @@ type Settings struct {
 	Egress      Egress              `yaml:"egress"`
 	Network     Network             `yaml:"network"`
 
+	Listen        string           `yaml:"listen"`
+	TLS           TLS              `yaml:"tls"`
+	ShutdownGrace sandbox.Duration `yaml:"shutdown_grace"`
+	// IdleTimeout is that of the built-in configurations.
+	IdleTimeout sandbox.Duration `yaml:"idle_timeout"`
+	Database    Database         `yaml:"database"`
+	Quota       Quota            `yaml:"quota"`
+	Audit       Audit            `yaml:"audit"`
+	OIDC        OIDC             `yaml:"oidc"`
+	Delegates   []Delegate       `yaml:"delegates"`
+	// Nodes is empty for one node that is control's child.
+	Nodes []RemoteNode `yaml:"nodes"`
+	Node  NodeService  `yaml:"node"`
+
 	// allowed holds the destinations that were given both yeses at once.
 	allowed []egress.Destination
-	origins origins
+	origins yamlfile.Origins
 }
 
 // Output caps what a command may print.
@@ -66,13 +83,12 @@ type Registry struct {
 	Username string `yaml:"username"`
 	// Password is a secret's reference, never the secret.
 	Password string `yaml:"password"`
+	// Tenants may pull from it through the API, with this login.
+	Tenants []string `yaml:"tenants"`
 }
 
-// The values of deployment_mode and auth_mode that allow development sandboxes.
-const (
-	developmentMode = "development"
-	devAuth         = "dev"
-)
+// developmentMode is the deployment_mode that allows development sandboxes.
+const developmentMode = "development"
 
 const defaultTemporaryBytes = 512 << 20
 
@@ -86,7 +102,7 @@ func Default() *Settings {
 	ceilings.LifetimeSeconds = 7 * 24 * 60 * 60
 	return &Settings{
 		DeploymentMode: developmentMode,
-		AuthMode:       devAuth,
+		AuthMode:       DevAuth,
 		Mechanism:      sandbox.GVisor,
 		Image:          string(sandbox.HostImage),
 		Limits: sandbox.Limits{
@@ -109,7 +125,16 @@ func Default() *Settings {
 		Process:    Process{InnerFilter: sandbox.DefaultFilter()},
 		Egress:     Egress{Mode: egress.Deny},
 		Network:    Network{Access: deny, PackageInstall: deny},
-		origins:    origins{},
+		origins:    yamlfile.Origins{},
+
+		Listen:        DefaultListen,
+		ShutdownGrace: sandbox.Duration(20 * time.Second),
+		IdleTimeout:   sandbox.Duration(15 * time.Minute),
+		Database:      Database{MaxConnections: 16},
+		Quota:         Quota{SandboxesPerTenant: 1000, SandboxesPerOwner: 250, ImageBytesPerTenant: 20 << 30},
+		Audit:         Audit{Retention: sandbox.Duration(30 * 24 * time.Hour), MaxEvents: 10_000_000},
+		OIDC:          OIDC{OwnerClaim: "sub"},
+		Node:          NodeService{ReaperInterval: sandbox.Duration(maxReaperInterval)},
 	}
 }
 

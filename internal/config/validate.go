@@ -17,7 +17,7 @@ func (s *Settings) Production() sandbox.Production {
 	if s.DeploymentMode != developmentMode {
 		triggers = append(triggers, fmt.Sprintf("deployment_mode is %.40q", s.DeploymentMode))
 	}
-	if s.AuthMode != devAuth {
+	if s.AuthMode != DevAuth {
 		triggers = append(triggers, fmt.Sprintf("auth_mode is %.40q", s.AuthMode))
 	}
 	return sandbox.Production(strings.Join(triggers, ", "))
@@ -26,7 +26,7 @@ func (s *Settings) Production() sandbox.Production {
 func (s *Settings) validate() error {
 	return cmp.Or(
 		oneOf(s, "deployment_mode", s.DeploymentMode, developmentMode, "production"),
-		oneOf(s, "auth_mode", s.AuthMode, devAuth, "token", "oidc"),
+		oneOf(s, "auth_mode", s.AuthMode, DevAuth, TokenAuth, OIDCAuth),
 		s.Blame("mechanism", s.Production().Check(sandbox.Description{Mechanism: s.Mechanism}, "")),
 		oneOf(s, "mechanism", s.Mechanism, sandbox.Mechanisms()...),
 		s.blameField("ceilings", s.Ceilings.CheckRange(sandbox.HardCeilings())),
@@ -39,6 +39,9 @@ func (s *Settings) validate() error {
 		s.sizeUpTo("filesystem.max_file_bytes", s.Filesystem.MaxFileBytes, sandbox.HardCeilings().WorkspaceBytes),
 		s.checkFilter(),
 		s.checkEgress(),
+		s.checkServer(),
+		s.checkIdentity(),
+		s.checkNodes(),
 	)
 }
 

@@ -26,8 +26,8 @@ type Environment interface {
 	// without a kill.
 	Execute(ctx context.Context, handle Handle, command Command, sink Sink) (Result, error)
 
-	// Destroy stops a sandbox and erases its workspace. It succeeds on a
-	// sandbox that is already gone.
+	// Destroy stops a sandbox and erases its workspace, unless that is a
+	// persistent volume. It succeeds on a sandbox that is already gone.
 	Destroy(ctx context.Context, handle Handle) error
 }
 
@@ -56,6 +56,10 @@ type Spec struct {
 	// Environment is the whole environment of every command.
 	Environment map[string]string `json:"environment"`
 	Filter      SyscallFilter     `json:"filter"`
+	// VolumeID, if set, names a persistent volume to be the workspace. The node
+	// makes it at first use, and keeps it until [Supervision.DeleteVolume]. While
+	// another live sandbox has it, provisioning is [ErrConflict].
+	VolumeID string `json:"volume_id,omitempty"`
 }
 
 // Handle names a live sandbox.
@@ -67,6 +71,8 @@ type Handle struct {
 	CreatedAt     time.Time `json:"created_at"`
 	// ExpiresAt is when the sandbox ends, whatever it is doing. It never moves.
 	ExpiresAt time.Time `json:"expires_at"`
+	// VolumeReused says that the spec's persistent volume existed already.
+	VolumeReused bool `json:"volume_reused,omitempty"`
 }
 
 // QuotaAction is the answer to a command that fills the workspace.

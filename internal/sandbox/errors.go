@@ -36,6 +36,10 @@ const (
 	ErrTooLarge Code = "TooLarge"
 )
 
+// ErrNoAnswer is the [ErrUnavailable] of a call that may or may not have taken
+// effect. Every other one is the node's own, definite refusal.
+var ErrNoAnswer = ErrUnavailable.Errorf("the node has stopped, or can't be reached")
+
 func (c Code) Error() string { return string(c) }
 
 // Errorf returns an error of this class. The message crosses the port, so pass

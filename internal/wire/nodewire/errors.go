@@ -43,6 +43,6 @@ func decodeError(ctx context.Context, err error) error {
 	case connect.CodeOf(err) == connect.CodeResourceExhausted:
 		return sandbox.ErrRejected.Errorf("the message is over the protocol's limit of %s", sandbox.Bytes(maxRequestBytes))
 	default:
-		return sandbox.ErrUnavailable.Errorf("the node has stopped, or can't be reached")
+		return sandbox.ErrNoAnswer
 	}
 }

@@ -1,7 +1,8 @@
-package config
+package yamlfile
 
 import (
 	"cmp"
+	"encoding"
 	"fmt"
 	"reflect"
 	"regexp"
@@ -10,7 +11,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -20,11 +20,11 @@ const maxValues = 100_000
 // namePattern keeps a name fit to be part of a dotted one, and of a message.
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
-// decoder fills settings from parsed YAML. The library's own would take 1.5 for
+// decoder fills a value from parsed YAML. The library's own would take 1.5 for
 // 1 and 010 for 8, take an empty value for the default, and forget the lines.
 type decoder struct {
 	file    string
-	origins origins
+	origins Origins
 	values  int
 }
 
@@ -36,7 +36,16 @@ func (d *decoder) errorf(node *yaml.Node, format string, args ...any) error {
 
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 
-func settingName(field reflect.StructField) string { return field.Tag.Get("yaml") }
+// FieldName returns the name that a struct's field has in a file, if any.
+func FieldName(field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+	return strings.TrimPrefix(name, "-")
+}
+
+// Shorthand is implemented by a struct that may also be written as one value.
+type Shorthand interface {
+	SetShorthand(text string) error
+}
 
 func (d *decoder) decode(node *yaml.Node, into reflect.Value, setting string) error {
 	if d.values++; d.values > maxValues {
@@ -46,9 +55,14 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, setting string) er
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
+	if into.Kind() == reflect.Pointer {
+		into.Set(reflect.New(into.Type().Elem()))
+		into = into.Elem()
+	}
+	_, isText := into.Addr().Interface().(encoding.TextUnmarshaler)
+	_, hasShorthand := into.Addr().Interface().(Shorthand)
 	switch kind := into.Kind(); {
-	case kind == reflect.String || kind == reflect.Bool || into.CanInt(),
-		into.Type() == reflect.TypeFor[Destination]() && node.Kind == yaml.ScalarNode:
+	case kind == reflect.String || kind == reflect.Bool || into.CanInt() || isText, hasShorthand && node.Kind == yaml.ScalarNode:
 		return d.decodeScalar(node, into, setting)
 	case isNull(node):
 		// A heading whose lines are all commented out.
@@ -61,11 +75,21 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, setting string) er
 }
 
 func (d *decoder) decodeScalar(node *yaml.Node, into reflect.Value, setting string) error {
+	text, isText := into.Addr().Interface().(encoding.TextUnmarshaler)
+	short, hasShorthand := into.Addr().Interface().(Shorthand)
 	switch {
 	case node.Kind != yaml.ScalarNode:
 		return d.errorf(node, "%s takes a single value", setting)
 	case isNull(node) || node.Value == "":
 		return d.errorf(node, "%s has no value; give it one, or remove the line", setting)
+	case isText:
+		if err := text.UnmarshalText([]byte(node.Value)); err != nil {
+			return d.errorf(node, "%s: %v", setting, err)
+		}
+	case hasShorthand:
+		if err := short.SetShorthand(node.Value); err != nil {
+			return d.errorf(node, "%v", err)
+		}
 	case into.Kind() == reflect.String:
 		into.SetString(node.Value)
 	case into.Kind() == reflect.Bool:
@@ -74,12 +98,6 @@ func (d *decoder) decodeScalar(node *yaml.Node, into reflect.Value, setting stri
 			return d.errorf(node, "%s is %.40q; write true or false", setting, node.Value)
 		}
 		into.SetBool(value)
-	case into.Type() == reflect.TypeFor[Destination]():
-		destination, err := egress.ParseDestination(node.Value)
-		if err != nil {
-			return d.errorf(node, "the destination %v", err)
-		}
-		into.Set(reflect.ValueOf(Destination{Host: destination.Host, Ports: destination.Ports}))
 	case into.Type() == reflect.TypeFor[sandbox.Bytes]():
 		size, err := sandbox.ParseBytes(node.Value)
 		if err != nil {
@@ -151,7 +169,7 @@ func (d *decoder) decodeMapping(node *yaml.Node, into reflect.Value, setting str
 func fieldNamed(parent reflect.Value, wanted string) (reflect.Value, []string) {
 	var names []string
 	for field, value := range parent.Fields() {
-		if name := settingName(field); name == wanted && name != "" {
+		if name := FieldName(field); name == wanted && name != "" {
 			return value, nil
 		} else if name != "" {
 			names = append(names, name)
