@@ -5,6 +5,7 @@
 //	catalog/           control's images, by name
 //	images/            the nodes' unpacked images
 //	nodes/             one directory for each running node
+//	volumes/           each node's persistent volumes, by its id
 package datadir
 
 import (
@@ -36,6 +37,10 @@ func (d Dir) Images() string { return filepath.Join(string(d), "images") }
 
 // Nodes holds the directories of running nodes.
 func (d Dir) Nodes() string { return filepath.Join(string(d), "nodes") }
+
+// Volumes is where a node keeps its persistent volumes. The caller has checked
+// that the id is one component of a path.
+func (d Dir) Volumes(nodeID string) string { return filepath.Join(string(d), "volumes", nodeID) }
 
 // Default returns where the data goes if no setting says.
 func Default() (string, error) {

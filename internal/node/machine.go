@@ -19,7 +19,7 @@ func (s *instance) start() error {
 		if s.proxy, err = s.node.newProxy(s.spec, s.log); err != nil {
 			return err
 		}
-		machine, err := s.node.config.Driver.Create(ctx, s.spec.ImageDigest, s.spec.Limits)
+		machine, err := s.node.config.Driver.Create(ctx, s.spec.ImageDigest, s.spec.Limits, s.spec.VolumeID)
 		if errors.Is(err, sandbox.ErrNotFound) {
 			return sandbox.ErrRejected.Errorf("%s", sandbox.Cause(err))
 		} else if err != nil {

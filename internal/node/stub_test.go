@@ -80,7 +80,7 @@ func (*stubDriver) Footprint(limits sandbox.Limits) driver.Footprint {
 	return driver.Footprint{MemoryBytes: int64(limits.MemoryBytes), Tasks: limits.PIDsMax, DiskBytes: int64(limits.WorkspaceBytes)}
 }
 
-func (d *stubDriver) Create(ctx context.Context, _ sandbox.Digest, _ sandbox.Limits) (driver.Machine, error) {
+func (d *stubDriver) Create(ctx context.Context, _ sandbox.Digest, _ sandbox.Limits, _ string) (driver.Machine, error) {
 	if err := d.call(ctx, "Create"); err != nil {
 		return nil, err
 	}
@@ -90,6 +90,8 @@ func (d *stubDriver) Create(ctx context.Context, _ sandbox.Digest, _ sandbox.Lim
 	d.machines = append(d.machines, m)
 	return m, nil
 }
+
+func (d *stubDriver) DeleteVolume(string) error { return d.call(context.Background(), "DeleteVolume") }
 
 type stubMachine struct {
 	files  *fake.Workspace
@@ -188,6 +190,8 @@ func (v stubVolume) Exhausted() ([]sandbox.DiskResource, error) {
 	}
 	return v.machine.now().exhausted, nil
 }
+
+func (stubVolume) Reused() bool { return false }
 
 func (v stubVolume) Verify() error { return v.machine.driver.call(context.Background(), "Verify") }
 

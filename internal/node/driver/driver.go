@@ -24,7 +24,14 @@ type Driver interface {
 
 	// Create sets up a machine, ready to boot. It knows nothing of the machine's
 	// owner or environment, so that a machine can be made before it is claimed.
-	Create(ctx context.Context, image sandbox.Digest, limits sandbox.Limits) (Machine, error)
+	//
+	// A volumeID names a persistent volume, which is made at first use. While
+	// another machine has it, even one of a node that has just died, Create waits.
+	Create(ctx context.Context, image sandbox.Digest, limits sandbox.Limits, volumeID string) (Machine, error)
+
+	// DeleteVolume erases a persistent volume, if it exists. The caller sees to
+	// it that no machine has the volume or is being created on it.
+	DeleteVolume(volumeID string) error
 }
 
 // Footprint is the most that one machine may take from its host.
@@ -53,8 +60,8 @@ type Machine interface {
 	// that isn't running halts without error.
 	Halt() (log string, err error)
 
-	// Remove halts the machine and erases its volume. After an error it may be
-	// called again.
+	// Remove halts the machine and erases its volume, unless that is persistent.
+	// After an error it may be called again.
 	Remove() error
 
 	Volume() Volume
@@ -80,6 +87,9 @@ type Volume interface {
 
 	// Exhausted lists what the volume has run out of.
 	Exhausted() ([]sandbox.DiskResource, error)
+
+	// Reused says that the volume is persistent, and is older than the machine.
+	Reused() bool
 
 	// Verify fails if the workspace is no longer the directory that was created.
 	Verify() error

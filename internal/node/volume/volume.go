@@ -56,6 +56,7 @@ type Volume struct {
 	quota      Quota
 	backing    backing
 	identity   fs.FileInfo
+	reused     bool
 }
 
 // Create mounts a new volume under the parent directory. The owner is the uid
@@ -118,6 +119,9 @@ func (v *Volume) Export() (*os.File, error) {
 	}
 	return os.NewFile(uintptr(fd), "workspace"), nil
 }
+
+// Reused says that the volume held a workspace before it was opened.
+func (v *Volume) Reused() bool { return v.reused }
 
 // Verify fails if the workspace's device or inode has changed.
 func (v *Volume) Verify() error {

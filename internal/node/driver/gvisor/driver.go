@@ -24,8 +24,11 @@ type Config struct {
 	Programs string
 	// Directory is the node's own, for bundles and mount points.
 	Directory string
-	Images    *image.Store
-	Cgroups   *cgroup.Tree
+	// Volumes is the directory of the node's persistent volumes. If it is empty,
+	// the node keeps none.
+	Volumes string
+	Images  *image.Store
+	Cgroups *cgroup.Tree
 	// HostRoot says that the node is root on the host, not only in a user namespace.
 	HostRoot bool
 	// DiskFloorBytes is the free disk under which a writing command is stopped.

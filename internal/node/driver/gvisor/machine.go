@@ -29,7 +29,10 @@ type machine struct {
 }
 
 // Create implements [driver.Driver].
-func (d *Driver) Create(_ context.Context, digest sandbox.Digest, limits sandbox.Limits) (_ driver.Machine, err error) {
+func (d *Driver) Create(_ context.Context, digest sandbox.Digest, limits sandbox.Limits, volumeID string) (_ driver.Machine, err error) {
+	if volumeID != "" {
+		return nil, errNoVolumes
+	}
 	m := &machine{driver: d, limits: limits}
 	defer func() {
 		if err != nil {
@@ -58,6 +61,11 @@ func (d *Driver) Create(_ context.Context, digest sandbox.Digest, limits sandbox
 	}
 	return m, nil
 }
+
+var errNoVolumes = sandbox.ErrRejected.Errorf("this node keeps no persistent workspaces; use an ephemeral one, or `glovebox serve`")
+
+// DeleteVolume implements [driver.Driver].
+func (d *Driver) DeleteVolume(string) error { return errNoVolumes }
 
 // checkHidden refuses an image that would show sandboxes the node's own directory.
 func checkHidden(directory string, binds []string) error {
