@@ -138,10 +138,10 @@ func Default() *Settings {
 	}
 }
 
-// ForNode returns what a node may know of the settings.
+// ForNode returns what a node may know of the settings. The id is for the caller to add.
 func (s *Settings) ForNode(dataDir string) nodewire.Settings {
 	return nodewire.Settings{
 		Mechanism: s.Mechanism, DataDir: dataDir, Ceilings: s.Ceilings, Capacity: s.Capacity, Production: s.Production(),
-		Egress: s.egressForNode(),
+		Egress: s.egressForNode(), ReaperInterval: s.Node.ReaperInterval,
 	}
 }

@@ -10,6 +10,6 @@ import (
 
 const supported = false
 
-func startConnected(*exec.Cmd) (net.Conn, error) {
+func startConnected(*exec.Cmd, int) ([]net.Conn, error) {
 	return nil, errors.New("sandboxes need Linux; run this in a Linux machine or virtual machine")
 }

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/netip"
 	"sync"
-	"time"
 
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -17,8 +16,12 @@ import (
 // socket has no name, so holding it is the credential, and its end tells the
 // node that control is gone.
 
-// PrivateFD is the descriptor on which such a node inherits the socket.
-const PrivateFD = 3
+const (
+	// PrivateFD is the descriptor on which such a node inherits the socket.
+	PrivateFD = 3
+	// JudgeFD is a second socket, on which a node with an id calls control.
+	JudgeFD = 4
+)
 
 // Settings are that node's arguments, which joined together are JSON. They hold no secret.
 type Settings struct {
@@ -28,6 +31,9 @@ type Settings struct {
 	Capacity   sandbox.Capacity   `json:"capacity"`
 	Production sandbox.Production `json:"production"`
 	Egress     Egress             `json:"egress"`
+	// NodeID is empty for a node that has no reaper and no persistent volumes.
+	NodeID         string           `json:"node_id"`
+	ReaperInterval sandbox.Duration `json:"reaper_interval"`
 }
 
 // Egress is the operator's part of what sandboxes may reach.
@@ -52,20 +58,27 @@ func plainHTTP2() *http.Protocols {
 }
 
 // DialPrivate returns a client of the node at the other end of conn.
-func DialPrivate(conn net.Conn) *Client {
+func DialPrivate(conn net.Conn) *Client { return NewClient(newSingleClient(conn), "http://node") }
+
+// DialPrivateJudge returns the judge at the other end of conn.
+func DialPrivateJudge(conn net.Conn) sandbox.Judge {
+	return newJudgeClient(newSingleClient(conn), "http://control", nil)
+}
+
+// singleClient makes every call on the one connection that it returns.
+type singleClient func() (*http.ClientConn, error)
+
+func newSingleClient(conn net.Conn) singleClient {
 	transport := &http.Transport{
 		Protocols:          plainHTTP2(),
 		DisableCompression: true,
 		DialContext:        func(context.Context, string, string) (net.Conn, error) { return conn, nil },
 	}
 	// Not the transport's pool, which would dial again for calls made at once.
-	return NewClient(singleClient(sync.OnceValues(func() (*http.ClientConn, error) {
-		return transport.NewClientConn(context.Background(), "http", "node:80")
-	})), "http://node")
+	return sync.OnceValues(func() (*http.ClientConn, error) {
+		return transport.NewClientConn(context.Background(), "http", "peer:80")
+	})
 }
-
-// singleClient makes every call on the one connection that it returns.
-type singleClient func() (*http.ClientConn, error)
 
 func (open singleClient) Do(request *http.Request) (*http.Response, error) {
 	conn, err := open()
@@ -76,50 +89,36 @@ func (open singleClient) Do(request *http.Request) (*http.Response, error) {
 	return conn.RoundTrip(request)
 }
 
-// farewellTimeout is how long the last results get to reach control.
-const farewellTimeout = 5 * time.Second
-
-// streamWindowBytes is the most that control may send ahead on one call.
-const streamWindowBytes = 1 << 20
-
 // ServePrivate serves a node on conn, until the other end closes it or ctx ends.
 // It then calls shutdown, and lets the calls that this ends deliver their results.
 func ServePrivate(ctx context.Context, conn net.Conn, node sandbox.Node, shutdown func() error) error {
+	return serveConn(ctx, conn, NewHandler(node), shutdown)
+}
+
+// ServePrivateJudge serves a judge on conn, until either end closes it.
+func ServePrivateJudge(conn net.Conn, judge sandbox.Judge) {
+	_ = serveConn(context.Background(), conn, judgeHandler(judge), func() error { return nil }) // It returns only shutdown's error.
+}
+
+func serveConn(ctx context.Context, conn net.Conn, handler http.Handler, shutdown func() error) error {
 	// The server closes it too, but only if it got as far as accepting it.
 	defer conn.Close()
 	listener := &singleListener{conn: conn}
 	listener.open, listener.close = context.WithCancel(context.Background())
 	server := &http.Server{
-		Handler:   NewHandler(node),
-		Protocols: plainHTTP2(),
-		HTTP2: &http.HTTP2Config{
-			// Admission is the node's business, and there is no second connection to turn to.
-			MaxConcurrentStreams: math.MaxInt32,
-			// By default one stalled upload takes the whole connection's window,
-			// and not even a cancellation gets past it.
-			MaxReceiveBufferPerStream:     streamWindowBytes,
-			MaxReceiveBufferPerConnection: 1024 * streamWindowBytes,
-		},
+		Handler: handler, Protocols: plainHTTP2(), HTTP2: separateWindows(),
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			if state == http.StateClosed {
 				listener.close()
 			}
 		},
 	}
-	var serving sync.WaitGroup
-	defer serving.Wait()
-	defer server.Close()
-	serving.Go(func() { _ = server.Serve(listener) }) // It can only say that the listener closed.
-	select {
-	case <-listener.open.Done():
-		return shutdown()
-	case <-ctx.Done():
-		err := shutdown()
-		farewell, cancel := context.WithTimeout(context.Background(), farewellTimeout)
-		defer cancel()
-		_ = server.Shutdown(farewell) // A caller that won't read has lost its result.
-		return err
-	}
+	// Admission is the node's business, and there is no second connection to turn to.
+	server.HTTP2.MaxConcurrentStreams = math.MaxInt32
+	return serveUntil(ctx, server, func() error {
+		_ = server.Serve(listener) // It can only say that the listener closed.
+		return nil
+	}, shutdown)
 }
 
 // singleListener accepts a connection that already exists.
