@@ -9,6 +9,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/sandbox/spool"
 )
 
 // checkEgress refuses a spec that names a destination which the operator didn't.
@@ -31,7 +32,9 @@ func (n *Node) newProxy(spec sandbox.Spec, log *slog.Logger) (*egress.Evaluator,
 
 // grant is one command's use of its sandbox's proxy.
 type grant struct {
-	proxy *egress.Evaluator
+	proxy     *egress.Evaluator
+	audit     *spool.Share
+	commandID string
 
 	mu       sync.Mutex
 	refusals []sandbox.EgressRefusal
@@ -44,9 +47,16 @@ func (g *grant) serve(ctx context.Context, conn io.ReadWriteCloser) {
 }
 
 func (g *grant) note(d egress.Decision) {
-	if d.Outcome == egress.Allowed {
-		return
+	decision := sandbox.EgressDecision{Host: d.Host, Port: d.Port, Outcome: d.Outcome, Reason: d.Reason}
+	if d.Outcome != egress.Allowed {
+		g.countRefusal(d)
+	} else if d.Address.IsValid() {
+		decision.Address = d.Address.String()
 	}
+	g.audit.Record(g.commandID, decision)
+}
+
+func (g *grant) countRefusal(d egress.Decision) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for i, seen := range g.refusals {

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -148,22 +147,25 @@ func (e *execution) size(result sandbox.Result) int64 {
 	return int64(size)
 }
 
+// attach adds a follower, until it has waited or ctx ends.
+func (e *execution) attach(ctx context.Context) sandbox.Attachment {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.followers++
+	if e.abandoned != nil {
+		e.abandoned.Stop()
+	}
+	ctx, leave := context.WithCancel(ctx)
+	// Apart from Wait, which a slow sink holds up, and which may never be called.
+	context.AfterFunc(ctx, e.detach)
+	return sandbox.Attachment{Finished: e.finished, Wait: func(sink sandbox.Sink) (sandbox.Result, error) {
+		defer leave()
+		return e.follow(ctx, sink)
+	}}
+}
+
 // follow passes every event to sink, and returns the result.
 func (e *execution) follow(ctx context.Context, sink sandbox.Sink) (sandbox.Result, error) {
-	e.attach()
-	detached := make(chan struct{})
-	leave := sync.OnceFunc(e.detach)
-	defer leave()
-	// Apart from the loop below, which a slow sink holds up.
-	defer context.AfterFunc(ctx, func() {
-		if errors.Is(context.Cause(ctx), sandbox.ErrDetached) {
-			leave()
-			close(detached)
-		} else {
-			e.cancel()
-		}
-	})()
-
 	var seen bookmark
 	for {
 		e.mu.Lock()
@@ -182,18 +184,9 @@ func (e *execution) follow(ctx context.Context, sink sandbox.Sink) (sandbox.Resu
 		}
 		select {
 		case <-changed:
-		case <-detached:
+		case <-ctx.Done():
 			return sandbox.Result{}, ctx.Err()
 		}
-	}
-}
-
-func (e *execution) attach() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.followers++
-	if e.abandoned != nil {
-		e.abandoned.Stop()
 	}
 }
 

@@ -19,6 +19,11 @@ func (n *Node) Workspace(handle sandbox.Handle) sandbox.Workspace {
 
 // useWorkspace runs an operation, which ends early if the sandbox does.
 func (s *instance) useWorkspace(ctx context.Context, operation sandbox.WorkspaceOperation) error {
+	done, err := s.activity.begin()
+	if err != nil {
+		return err
+	}
+	defer done()
 	select {
 	case <-s.started:
 	case <-ctx.Done():
@@ -33,7 +38,7 @@ func (s *instance) useWorkspace(ctx context.Context, operation sandbox.Workspace
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
-	err := operation(ctx, s.volume)
+	err = operation(ctx, s.volume)
 	if gone := s.gone(); err != nil && gone != nil {
 		return gone
 	}

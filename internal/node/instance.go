@@ -10,6 +10,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
 	"github.com/glovebox-sh/glovebox/internal/node/guestlink"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/sandbox/spool"
 )
 
 // instance is one sandbox. It starts, runs its queue until something ends its
@@ -25,11 +26,15 @@ type instance struct {
 	life    context.Context
 	endLife context.CancelCauseFunc
 
-	// started is closed once startErr and volume are set.
-	started  chan struct{}
-	startErr error
-	volume   driver.Volume
-	commands *commandQueue
+	activity *activity
+	audit    *spool.Share
+
+	// started is closed once startErr, volume and volumeReused are set.
+	started      chan struct{}
+	startErr     error
+	volume       driver.Volume
+	volumeReused bool
+	commands     *commandQueue
 	// served is closed when the instance's goroutine has finished.
 	served chan struct{}
 	remove func() error
@@ -43,8 +48,11 @@ type instance struct {
 	// breaches is the last reading of the host's counters.
 	breaches driver.Breaches
 	// rebooted is set until a result has reported it.
-	rebooted  bool
-	removeErr error
+	rebooted bool
+	// lockedVolume says that the sandbox has the lock of its persistent volume.
+	lockedVolume   bool
+	failedRemovals int
+	removeErr      error
 }
 
 // ending says why a sandbox's life is over.
@@ -53,36 +61,63 @@ type ending struct {
 	reason sandbox.KillReason
 	// gone is what every later call gets.
 	gone error
+	// failed says that nobody asked for the end.
+	failed bool
 }
 
 func (e *ending) Error() string { return e.gone.Error() }
 
+// outcome is what becomes of a command that was accepted, and never started.
+func (e *ending) outcome() (result sandbox.Result, err error) {
+	if e.failed {
+		return result, e.gone
+	}
+	result.SetKilled(e.reason)
+	return result, nil
+}
+
+func endingOf(life context.Context) *ending {
+	ended, _ := errors.AsType[*ending](context.Cause(life))
+	return ended
+}
+
 func newInstance(n *Node, spec sandbox.Spec, release func()) *instance {
 	s := &instance{
-		node:     n,
-		spec:     spec,
-		handle:   spec.Handle(time.Now()),
-		log:      n.config.Log.With("sandbox", spec.EnvironmentID, "tenant", spec.TenantID),
-		release:  release,
-		started:  make(chan struct{}),
-		commands: newCommandQueue(n.admission, n.results),
-		served:   make(chan struct{}),
+		node:    n,
+		spec:    spec,
+		handle:  spec.Handle(time.Now()),
+		log:     n.config.Log.With("sandbox", spec.EnvironmentID, "tenant", spec.TenantID),
+		release: release,
+		started: make(chan struct{}),
+		audit:   n.audit.NewShare(spec.EnvironmentID),
+		served:  make(chan struct{}),
 	}
 	s.life, s.endLife = context.WithCancelCause(context.Background())
+	// The first user is the start itself.
+	s.activity = &activity{life: s.life, users: 1}
+	s.commands = newCommandQueue(n.admission, n.results, s.activity)
 	s.remove = retryable(s.removeMachine)
 	return s
 }
 
 // end ends the sandbox's life. The first call decides why.
 func (s *instance) end(reason sandbox.KillReason, whatHappened string) {
-	s.endLife(&ending{reason: reason, gone: sandbox.ErrGone.Errorf("the sandbox %s %s", s.handle.EnvironmentID, whatHappened)})
+	s.endLife(&ending{reason: reason, gone: s.goneBecause(whatHappened)})
+}
+
+func (s *instance) expire() { s.end(sandbox.KilledExpired, "has expired") }
+
+// fail is end for a sandbox that is no longer sound.
+func (s *instance) fail(whatHappened string) {
+	s.endLife(&ending{reason: sandbox.KilledCancelled, gone: s.goneBecause(whatHappened), failed: true})
+}
+
+func (s *instance) goneBecause(whatHappened string) error {
+	return sandbox.ErrGone.Errorf("the sandbox %s %s", s.handle.EnvironmentID, whatHappened)
 }
 
 // ending returns nil while the sandbox lives.
-func (s *instance) ending() *ending {
-	ended, _ := errors.AsType[*ending](context.Cause(s.life))
-	return ended
-}
+func (s *instance) ending() *ending { return endingOf(s.life) }
 
 // gone returns [sandbox.ErrGone] once the sandbox has ended.
 func (s *instance) gone() error {
@@ -95,24 +130,25 @@ func (s *instance) gone() error {
 // suspectEscape raises the alert, and ends the sandbox.
 func (s *instance) suspectEscape(evidence string) error {
 	s.log.Error("sandbox escape suspected", "alert", sandbox.ErrEscapeSuspected, "evidence", evidence)
-	s.end(sandbox.KilledCancelled, "was destroyed because "+evidence)
+	s.fail("was destroyed because " + evidence)
 	return sandbox.ErrEscapeSuspected.Errorf("%s, so the sandbox %s was destroyed", evidence, s.handle.EnvironmentID)
 }
 
 func (s *instance) serve() {
 	defer close(s.served)
-	expiry := time.AfterFunc(time.Until(s.handle.ExpiresAt), func() { s.end(sandbox.KilledExpired, "has expired") })
+	expiry := time.AfterFunc(time.Until(s.handle.ExpiresAt), s.expire)
 	defer expiry.Stop()
 
 	if s.startErr = s.start(); s.startErr == nil {
+		s.activity.done()
 		close(s.started)
 		s.runQueue()
 	} else {
 		// Whoever waits learns of the failure only once the id is free to try again.
 		defer close(s.started)
-		s.end(sandbox.KilledCancelled, "did not start")
+		s.fail("did not start")
 	}
-	s.commands.close(s.gone())
+	s.commands.close(s.ending())
 	if s.removeErr = s.remove(); s.removeErr != nil {
 		s.removeLater()
 	}

@@ -19,6 +19,9 @@ func (s *instance) start() error {
 		if s.proxy, err = s.node.newProxy(s.spec, s.log); err != nil {
 			return err
 		}
+		if err := s.acquireVolume(ctx); err != nil {
+			return err
+		}
 		machine, err := s.node.config.Driver.Create(ctx, s.spec.ImageDigest, s.spec.Limits, s.spec.VolumeID)
 		if errors.Is(err, sandbox.ErrNotFound) {
 			return sandbox.ErrRejected.Errorf("%s", sandbox.Cause(err))
@@ -26,6 +29,7 @@ func (s *instance) start() error {
 			return err
 		}
 		s.machine, s.volume = machine, machine.Volume()
+		s.volumeReused = s.volume.Reused()
 		return s.boot(ctx)
 	})
 }
@@ -122,7 +126,7 @@ func (s *instance) recoverFrom(fault error, killing sandbox.KillReason) (sandbox
 		killing = s.hostBreach()
 	}
 	if killing == "" {
-		s.end(sandbox.KilledCancelled, "has crashed")
+		s.fail("has crashed")
 		return "", s.gone()
 	}
 	return killing, nil

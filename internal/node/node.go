@@ -19,6 +19,7 @@ import (
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/sandbox/spool"
 )
 
 // memoryOfEndings is how long the id of a sandbox that has ended stays refused,
@@ -50,12 +51,17 @@ type Node struct {
 	config    Config
 	admission *admission
 	results   *retention
+	audit     *spool.Spool
 
 	mu        sync.Mutex
 	draining  bool
 	instances map[string]*instance
 	// ended holds the error for each sandbox that was lately removed.
 	ended map[string]error
+	// volumeHolders and volumeLocks are by the id of a persistent volume. A lock
+	// is closed when it is given up.
+	volumeHolders map[string]*instance
+	volumeLocks   map[string]chan struct{}
 }
 
 var _ sandbox.Node = (*Node)(nil)
@@ -63,12 +69,15 @@ var _ sandbox.Node = (*Node)(nil)
 // New returns a node. Call [Node.Shutdown] to end it.
 func New(config Config) *Node {
 	return &Node{
-		Images:    config.Images,
-		config:    config,
-		admission: newAdmission(config.Capacity, config.Host),
-		results:   newRetention(retainedBytes),
-		instances: map[string]*instance{},
-		ended:     map[string]error{},
+		Images:        config.Images,
+		config:        config,
+		admission:     newAdmission(config.Capacity, config.Host),
+		results:       newRetention(retainedBytes),
+		instances:     map[string]*instance{},
+		ended:         map[string]error{},
+		audit:         spool.New(),
+		volumeHolders: map[string]*instance{},
+		volumeLocks:   map[string]chan struct{}{},
 	}
 }
 
@@ -101,7 +110,9 @@ func (n *Node) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Handle
 	if err := s.gone(); err != nil {
 		return sandbox.Handle{}, err
 	}
-	return s.handle, nil
+	handle := s.handle
+	handle.VolumeReused = s.volumeReused
+	return handle, nil
 }
 
 func (n *Node) check(spec sandbox.Spec) error {
@@ -132,12 +143,18 @@ func (n *Node) findOrAdmit(spec sandbox.Spec) (*instance, error) {
 	if n.draining {
 		return nil, errDraining
 	}
+	if err := n.checkVolumeLocked(spec.VolumeID, nil); err != nil {
+		return nil, err
+	}
 	release, err := n.admission.admit(n.config.Driver.Footprint(spec.Limits))
 	if err != nil {
 		return nil, err
 	}
 	s := newInstance(n, canonical(spec), release)
 	n.instances[spec.EnvironmentID] = s
+	if spec.VolumeID != "" {
+		n.volumeHolders[spec.VolumeID] = s
+	}
 	go s.serve()
 	return s, nil
 }
@@ -172,12 +189,24 @@ func (n *Node) find(handle sandbox.Handle) (*instance, error) {
 	return s, nil
 }
 
+// findLive is find for a sandbox that is starting or live.
+func (n *Node) findLive(handle sandbox.Handle) (*instance, error) {
+	s, err := n.find(handle)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.gone()
+}
+
 // forget drops a removed sandbox. One that never started may be tried again.
 func (n *Node) forget(s *instance) {
 	id := s.handle.EnvironmentID
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	delete(n.instances, id)
+	if n.volumeHolders[s.spec.VolumeID] == s {
+		delete(n.volumeHolders, s.spec.VolumeID)
+	}
 	if errors.Is(s.startErr, sandbox.ErrUnavailable) || errors.Is(s.startErr, sandbox.ErrRejected) {
 		return
 	}

@@ -148,7 +148,7 @@ func TestShutdown(t *testing.T) {
 	if string(got.Stdout) != "asleep" {
 		t.Errorf("stdout is %q", got.Stdout)
 	}
-	b.wantError((<-waiting).err, sandbox.ErrGone)
+	b.wantKilled(<-waiting, sandbox.KilledShutdown)
 	// Another node may yet start these two.
 	b.wantError(<-starting, sandbox.ErrUnavailable)
 	_, err := b.node.Provision(t.Context(), newSpec())

@@ -16,34 +16,13 @@ const (
 	maxCommands        = 1_000_000
 )
 
-// Execute implements [sandbox.Environment].
-func (n *Node) Execute(ctx context.Context, handle sandbox.Handle, command sandbox.Command, sink sandbox.Sink) (sandbox.Result, error) {
-	s, err := n.find(handle)
-	if err != nil {
-		return sandbox.Result{}, err
-	}
-	if err := command.Validate(); err != nil {
-		return sandbox.Result{}, err
-	}
-	if command.Network && !s.spec.HasEgress() {
-		return sandbox.Result{}, sandbox.ErrRejected.Errorf("the command asks for the network, and this sandbox has no egress")
-	}
-	if err := s.gone(); err != nil {
-		return sandbox.Result{}, err
-	}
-	e, err := s.commands.submit(command)
-	if err != nil {
-		return sandbox.Result{}, err
-	}
-	return e.follow(ctx, sink)
-}
-
 // commandQueue holds a sandbox's commands, and sees that each id runs at most once.
 type commandQueue struct {
 	// ready holds a token whenever a command is waiting.
 	ready     chan struct{}
 	admission *admission
 	results   *retention
+	activity  *activity
 
 	mu      sync.Mutex
 	closed  error
@@ -56,11 +35,12 @@ type commandQueue struct {
 	retained map[string]*claim
 }
 
-func newCommandQueue(admission *admission, results *retention) *commandQueue {
+func newCommandQueue(admission *admission, results *retention, activity *activity) *commandQueue {
 	return &commandQueue{
 		ready:     make(chan struct{}, 1),
 		admission: admission,
 		results:   results,
+		activity:  activity,
 		known:     map[string]*execution{},
 		spent:     map[[16]byte]struct{}{},
 		retained:  map[string]*claim{},
@@ -72,13 +52,21 @@ func hashID(id string) [16]byte {
 	return [16]byte(sum[:])
 }
 
-// submit queues a command, or returns the execution that its id already has.
-func (q *commandQueue) submit(command sandbox.Command) (*execution, error) {
-	// The closure below must not hold the command, with its stdin.
-	id := command.ID
-
+// submit queues a command, unless its id is known, and attaches to it.
+func (q *commandQueue) submit(ctx context.Context, command sandbox.Command) (sandbox.Attachment, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	e, err := q.acceptLocked(command)
+	if err != nil {
+		return sandbox.Attachment{}, err
+	}
+	// Under the lock, so that a new command is never reported as finished.
+	return e.attach(ctx), nil
+}
+
+func (q *commandQueue) acceptLocked(command sandbox.Command) (*execution, error) {
+	// The closure below must not hold the command, with its stdin.
+	id := command.ID
 	if q.closed != nil {
 		return nil, q.closed
 	}
@@ -101,7 +89,13 @@ func (q *commandQueue) submit(command sandbox.Command) (*execution, error) {
 	if err != nil {
 		return nil, err
 	}
+	done, err := q.activity.begin()
+	if err != nil {
+		releaseInput()
+		return nil, err
+	}
 	e := newExecution(command, func(size int64, err error) {
+		done()
 		releaseInput()
 		q.settle(id, size, err)
 		q.results.trim()
@@ -110,6 +104,35 @@ func (q *commandQueue) submit(command sandbox.Command) (*execution, error) {
 	q.waiting = append(q.waiting, e)
 	q.signal()
 	return e, nil
+}
+
+// find returns the execution of a command. Where there is none, spent says
+// whether that is because its result has been forgotten.
+func (q *commandQueue) find(id string) (e *execution, spent bool, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed != nil {
+		return nil, false, q.closed
+	}
+	if e := q.known[id]; e != nil {
+		return e, false, nil
+	}
+	if _, spent := q.spent[hashID(id)]; spent {
+		return nil, true, sandbox.ErrNotFound.Errorf("the command %s has run, and its result is no longer kept", id)
+	}
+	return nil, false, sandbox.ErrNotFound.Errorf("the sandbox has no command %.140q", id)
+}
+
+// cancel kills a command, unless it has ended.
+func (q *commandQueue) cancel(id string) error {
+	e, spent, err := q.find(id)
+	if spent {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	e.cancel()
+	return nil
 }
 
 func (q *commandQueue) signal() {
@@ -156,10 +179,10 @@ func (q *commandQueue) settle(id string, size int64, err error) {
 	})
 }
 
-// close fails the waiting commands, and all later ones, with err.
-func (q *commandQueue) close(err error) {
+// close ends the waiting commands, and refuses all later ones.
+func (q *commandQueue) close(ended *ending) {
 	q.mu.Lock()
-	q.closed = err
+	q.closed = ended.gone
 	waiting, retained := q.waiting, q.retained
 	q.waiting, q.known, q.spent, q.retained = nil, nil, nil, nil
 	q.mu.Unlock()
@@ -168,7 +191,7 @@ func (q *commandQueue) close(err error) {
 	}
 	for _, e := range waiting {
 		if _, ok := e.claim(); ok {
-			e.finish(sandbox.Result{}, err)
+			e.finish(ended.outcome())
 		}
 	}
 }

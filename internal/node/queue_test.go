@@ -53,14 +53,21 @@ type testQueue struct {
 }
 
 func newTestQueue(t *testing.T, results *retention) testQueue {
-	q := testQueue{t, newCommandQueue(newAdmission(sandbox.Capacity{}, Host{}), results)}
-	t.Cleanup(func() { q.close(sandbox.ErrGone) })
+	q := testQueue{t, newCommandQueue(newAdmission(sandbox.Capacity{}, Host{}), results, &activity{life: context.Background()})}
+	t.Cleanup(func() { q.close(&ending{gone: sandbox.ErrGone, failed: true}) })
 	return q
+}
+
+// accept queues a command without attaching to it.
+func (q testQueue) accept(command sandbox.Command) (*execution, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.acceptLocked(command)
 }
 
 func (q testQueue) begin(command sandbox.Command) *execution {
 	q.Helper()
-	if _, err := q.submit(command); err != nil {
+	if _, err := q.accept(command); err != nil {
 		q.Fatal(err)
 	}
 	e := q.next()
@@ -81,7 +88,7 @@ func (q testQueue) complete(output int) sandbox.Command {
 // keeps reports whether the command's result is kept. It must never run again.
 func (q testQueue) keeps(command sandbox.Command) bool {
 	q.Helper()
-	_, err := q.submit(command)
+	_, err := q.accept(command)
 	if q.next() != nil || err != nil && !errors.Is(err, sandbox.ErrRejected) {
 		q.Fatalf("the command was queued again, or failed with %v", err)
 	}
@@ -120,7 +127,7 @@ func TestQueuedInputIsCapped(t *testing.T) {
 	submit := func() error {
 		command := newCommand("cat")
 		command.Stdin = input
-		_, err := q.submit(command)
+		_, err := q.accept(command)
 		return err
 	}
 	for range maxQueuedInputBytes / len(input) {
@@ -135,7 +142,7 @@ func TestQueuedInputIsCapped(t *testing.T) {
 	if err := submit(); err != nil {
 		t.Errorf("after a command ended: %v", err)
 	}
-	if q.close(sandbox.ErrGone); q.admission.inputBytes != 0 {
+	if q.close(&ending{gone: sandbox.ErrGone, failed: true}); q.admission.inputBytes != 0 {
 		t.Errorf("%d bytes are still counted", q.admission.inputBytes)
 	}
 }
@@ -149,7 +156,7 @@ func TestReattachWindow(t *testing.T) {
 			var numbers []int64
 			returned := make(chan error)
 			go func() {
-				_, err := e.follow(ctx, func(event sandbox.Event) { numbers = append(numbers, event.Number) })
+				_, err := e.attach(ctx).Wait(func(event sandbox.Event) { numbers = append(numbers, event.Number) })
 				returned <- err
 			}()
 			synctest.Wait()

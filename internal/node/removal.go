@@ -14,20 +14,34 @@ import (
 // removalRetryInterval is the pause after a removal that failed.
 const removalRetryInterval = time.Minute
 
+// failuresBeforeAlert is how often a removal fails before the operator is called.
+const failuresBeforeAlert = 3
+
 func (s *instance) removeMachine() error {
 	if s.machine != nil {
 		// Remove halts again, and reports what this could.
 		_ = s.halt()
-		if err := s.machine.Remove(); errors.Is(err, driver.ErrSurvivor) {
-			return s.suspectEscape("a process survived destroy")
-		} else if err != nil {
-			s.log.Error("the sandbox could not be removed", "error", err)
-			return sandbox.AsError(fmt.Sprintf("removing the sandbox %s", s.handle.EnvironmentID), err)
+		if err := s.machine.Remove(); err != nil {
+			return s.reportFailedRemoval(err)
 		}
 	}
+	s.releaseVolume()
 	s.release()
 	s.node.forget(s)
 	return nil
+}
+
+func (s *instance) reportFailedRemoval(err error) error {
+	s.failedRemovals++
+	log := s.log
+	if s.failedRemovals >= failuresBeforeAlert {
+		log = log.With("alert", "RemovalFailed")
+	}
+	log.Error("the sandbox could not be removed", "error", err, "failures", s.failedRemovals)
+	if errors.Is(err, driver.ErrSurvivor) {
+		return s.suspectEscape("a process survived destroy")
+	}
+	return sandbox.AsError(fmt.Sprintf("removing the sandbox %s", s.handle.EnvironmentID), err)
 }
 
 // removeLater keeps trying to remove the sandbox. One that expired, crashed or

@@ -18,17 +18,18 @@ const killConfirmation = 2 * time.Second
 // run runs a command whose turn has come. The output is the execution's to keep.
 func (s *instance) run(e *execution, command sandbox.Command) (sandbox.Result, error) {
 	job, timeout, err := s.prepare(command)
-	if gone := s.gone(); gone != nil && !errors.Is(err, sandbox.ErrEscapeSuspected) {
-		return sandbox.Result{}, gone
+	if ended := s.ending(); ended != nil && !errors.Is(err, sandbox.ErrEscapeSuspected) {
+		return ended.outcome()
 	} else if err != nil {
 		return sandbox.Result{}, sandbox.AsError("preparing the command", err)
 	}
 	result := sandbox.Result{Timeout: timeout, ProcessesReset: s.rebooted}
 	s.rebooted = false
 
-	network := &grant{proxy: s.proxy}
+	network := &grant{proxy: s.proxy, audit: s.audit, commandID: command.ID}
 	if command.Network {
 		job.Proxy = network.serve
+		defer s.audit.EndCommand(command.ID)
 	}
 	disk := watchDisk(s.volume, s.spec.OnQuota, s.log)
 	began := time.Now()

@@ -213,15 +213,9 @@ func TestSlowSinkDoesNotDelayAKill(t *testing.T) {
 
 func TestCancelWhilePreparing(t *testing.T) {
 	b := newBox(t)
-	s, err := b.node.find(b.handle)
-	b.must(err)
 	b.install("test", func(*process) { t.Error("the command was started") })
 	command := newCommand("test")
-	b.hook("BeginCommand", func(context.Context) error {
-		e, err := s.commands.submit(command)
-		e.cancel()
-		return err
-	})
+	b.hook("BeginCommand", func(ctx context.Context) error { return b.node.Cancel(ctx, b.handle, command.ID) })
 	b.wantKilled(b.execute(t.Context(), command, nil), sandbox.KilledCancelled)
 }
 

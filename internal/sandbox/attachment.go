@@ -27,5 +27,8 @@ type Attachment struct {
 	Finished bool
 	// Wait passes the command's events to sink, from the first, and returns its
 	// result. The sink may be nil. Call it at most once.
+	//
+	// If the sandbox is destroyed, expires or is shut down meanwhile, that is the
+	// result's kill reason, also for a command that was still waiting.
 	Wait func(sink Sink) (Result, error)
 }

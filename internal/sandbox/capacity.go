@@ -13,12 +13,15 @@ type Capacity struct {
 	FreeDiskBytes Bytes `json:"free_disk_bytes" yaml:"free_disk_bytes"`
 }
 
+// MaxSandboxes is the most that any node holds at once.
+const MaxSandboxes = 100_000
+
 const maxOvercommit = 1000
 
 // Validate refuses a capacity out of range. The message begins with the field's name.
 func (c Capacity) Validate() error {
 	return firstError(
-		namedLimit{"sandboxes", c.Sandboxes, false}.checkRange(1, 100_000),
+		namedLimit{"sandboxes", c.Sandboxes, false}.checkRange(1, MaxSandboxes),
 		namedLimit{"memory_overcommit", c.MemoryOvercommit, false}.checkRange(1, maxOvercommit),
 		namedLimit{"task_overcommit", c.TaskOvercommit, false}.checkRange(1, maxOvercommit),
 		namedLimit{"disk_overcommit", c.DiskOvercommit, false}.checkRange(1, maxOvercommit),

@@ -106,11 +106,16 @@ func (s Spec) Validate() error {
 	if err := s.Egress.Validate(); err != nil {
 		return ErrRejected.Errorf("egress: %v", err)
 	}
+	var volume error
+	if s.VolumeID != "" {
+		volume = ValidateVolumeID(s.VolumeID)
+	}
 	_, filter := s.Filter.Allowed()
 	return firstError(
 		validateID("environment_id", s.EnvironmentID),
 		validateID("tenant_id", s.TenantID),
 		validateID("run_id", s.RunID),
+		volume,
 		s.ImageDigest.Validate(),
 		s.Limits.Validate(HardCeilings()),
 		onQuota,
@@ -147,6 +152,9 @@ func ValidateEnvironment(variables map[string]string) error {
 }
 
 var idPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:@-]*$`)
+
+// ValidateVolumeID refuses what can't name a persistent volume, with [ErrRejected].
+func ValidateVolumeID(id string) error { return validateID("volume_id", id) }
 
 func validateID(field, id string) error {
 	if len(id) > 128 || !idPattern.MatchString(id) {

@@ -9,8 +9,10 @@ import (
 // consumer needs.
 type Node interface {
 	Environment
+	Commands
 	Workspaces
 	Images
+	Supervision
 
 	// Describe says what the node can enforce.
 	Describe(ctx context.Context) (Description, error)

@@ -31,8 +31,12 @@ func TestSpecHasNoHostPath(t *testing.T) {
 		if len(placeFields(reflect.TypeFor[leaky](), map[reflect.Type]bool{})) != 1 {
 			t.Fatal("the check is blind")
 		}
-		// Each of these is relative to the workspace, or is a name on the Internet.
-		want := []string{"Command.WorkingDirectory", "Destination.Host", "EgressRefusal.Host", "FileChange.Path", "FileInfo.Path"}
+		// Each of these is relative to the workspace, is on the Internet, or is an id that control made up.
+		want := []string{
+			"Command.WorkingDirectory",
+			"Destination.Host", "EgressDecision.Address", "EgressDecision.Host", "EgressRefusal.Host",
+			"FileChange.Path", "FileInfo.Path", "Spec.VolumeID",
+		}
 		got := placeFields(reflect.TypeFor[sandbox.Node](), map[reflect.Type]bool{})
 		if slices.Sort(got); !slices.Equal(got, want) {
 			t.Errorf("the fields that could name a place are %q, want only %q", got, want)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/sandbox/spool"
 )
 
 // Node implements [sandbox.Node].
@@ -21,6 +22,9 @@ type Node struct {
 	images    map[sandbox.Digest]bool
 	scripts   map[string]Script
 	commands  []sandbox.Command
+	// volumes holds the last sandbox of each persistent volume.
+	volumes map[string]*box
+	audit   *spool.Spool
 }
 
 var _ sandbox.Node = (*Node)(nil)
@@ -29,11 +33,30 @@ type box struct {
 	spec   sandbox.Spec
 	handle sandbox.Handle
 	files  *Workspace
-	// turn is held by the running command.
-	turn      chan struct{}
-	runs      map[string]*run
-	destroyed context.Context
-	destroy   context.CancelFunc
+	audit  *spool.Share
+	// life ends with a [killed] as its cause.
+	life    context.Context
+	endLife context.CancelCauseFunc
+	expiry  *time.Timer
+
+	// The rest is under the node's lock.
+	runs map[string]*run
+	// drained is closed when all the commands so far have ended.
+	drained chan struct{}
+	// users counts the commands and file operations that wait or run.
+	users    int
+	lastUsed time.Time
+}
+
+// killed is the cause of a context that was ended to kill a command.
+type killed sandbox.KillReason
+
+func (k killed) Error() string { return string(k) }
+
+// end is called under the node's lock.
+func (b *box) end(reason sandbox.KillReason) {
+	b.endLife(killed(reason))
+	b.expiry.Stop()
 }
 
 // NewNode returns a node that has only the host image.
@@ -42,6 +65,8 @@ func NewNode() *Node {
 		sandboxes: map[string]*box{},
 		images:    map[sandbox.Digest]bool{sandbox.HostImage: true},
 		scripts:   map[string]Script{},
+		volumes:   map[string]*box{},
+		audit:     spool.New(),
 	}
 }
 
@@ -59,7 +84,7 @@ func (n *Node) Provision(_ context.Context, spec sandbox.Spec) (sandbox.Handle, 
 	defer n.mu.Unlock()
 	b := n.sandboxes[spec.EnvironmentID]
 	switch {
-	case b != nil && b.destroyed.Err() != nil:
+	case b != nil && b.life.Err() != nil:
 		return sandbox.Handle{}, gone(b.handle)
 	case b != nil && !reflect.DeepEqual(b.spec, spec):
 		return sandbox.Handle{}, sandbox.ErrRejected.Errorf("the sandbox %s exists, with a different spec", spec.EnvironmentID)
@@ -68,8 +93,22 @@ func (n *Node) Provision(_ context.Context, spec sandbox.Spec) (sandbox.Handle, 
 	case !n.images[spec.ImageDigest]:
 		return sandbox.Handle{}, sandbox.ErrRejected.Errorf("the image %s is not installed", spec.ImageDigest)
 	}
-	b = &box{spec: spec, handle: spec.Handle(time.Now()), files: NewWorkspace(), turn: make(chan struct{}, 1), runs: map[string]*run{}}
-	b.destroyed, b.destroy = context.WithDeadline(context.Background(), b.handle.ExpiresAt)
+	if err := n.checkVolumeLocked(spec.VolumeID); err != nil {
+		return sandbox.Handle{}, err
+	}
+	b = &box{
+		spec: spec, handle: spec.Handle(time.Now()), files: NewWorkspace(), audit: n.audit.NewShare(spec.EnvironmentID),
+		runs: map[string]*run{}, drained: make(chan struct{}), lastUsed: time.Now(),
+	}
+	close(b.drained)
+	if last := n.volumes[spec.VolumeID]; last != nil {
+		b.files, b.handle.VolumeReused = last.files, true
+	}
+	if spec.VolumeID != "" {
+		n.volumes[spec.VolumeID] = b
+	}
+	b.life, b.endLife = context.WithCancelCause(context.Background())
+	b.expiry = time.AfterFunc(time.Until(b.handle.ExpiresAt), func() { b.endLife(killed(sandbox.KilledExpired)) })
 	n.sandboxes[spec.EnvironmentID] = b
 	return b.handle, nil
 }
@@ -78,15 +117,13 @@ func gone(handle sandbox.Handle) error {
 	return sandbox.ErrGone.Errorf("the sandbox %.140q is gone", handle.EnvironmentID)
 }
 
-func (n *Node) find(handle sandbox.Handle) (*box, error) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
+func (n *Node) findLocked(handle sandbox.Handle) (*box, error) {
 	b := n.sandboxes[handle.EnvironmentID]
 	switch {
-	case b == nil || b.destroyed.Err() != nil:
+	case b == nil || b.life.Err() != nil:
 		return nil, gone(handle)
 	case b.handle.TenantID != handle.TenantID:
-		b.destroy()
+		b.end(sandbox.KilledCancelled)
 		return nil, sandbox.ErrEscapeSuspected.Errorf("a handle named another tenant, so the sandbox %s was destroyed", handle.EnvironmentID)
 	}
 	return b, nil
@@ -94,9 +131,11 @@ func (n *Node) find(handle sandbox.Handle) (*box, error) {
 
 // Destroy implements [sandbox.Environment].
 func (n *Node) Destroy(_ context.Context, handle sandbox.Handle) error {
-	b, err := n.find(handle)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	b, err := n.findLocked(handle)
 	if err == nil {
-		b.destroy()
+		b.end(sandbox.KilledCancelled)
 	} else if sandbox.AsError("", err).Code != sandbox.ErrGone {
 		return err
 	}
@@ -106,12 +145,30 @@ func (n *Node) Destroy(_ context.Context, handle sandbox.Handle) error {
 // Workspace implements [sandbox.Workspaces].
 func (n *Node) Workspace(handle sandbox.Handle) sandbox.Workspace {
 	return sandbox.GuardWorkspace(func(ctx context.Context, operation sandbox.WorkspaceOperation) error {
-		b, err := n.find(handle)
+		b, err := n.beginUse(handle)
 		if err != nil {
 			return err
 		}
+		defer n.endUse(b)
 		return operation(ctx, b.files)
 	})
+}
+
+func (n *Node) beginUse(handle sandbox.Handle) (*box, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	b, err := n.findLocked(handle)
+	if err == nil {
+		b.users++
+	}
+	return b, err
+}
+
+func (n *Node) endUse(b *box) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	b.users--
+	b.lastUsed = time.Now()
 }
 
 // Image implements [sandbox.Images].
@@ -143,7 +200,7 @@ func (n *Node) RemoveImage(_ context.Context, digest sandbox.Digest) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, b := range n.sandboxes {
-		if b.spec.ImageDigest == digest && b.destroyed.Err() == nil {
+		if b.spec.ImageDigest == digest && b.life.Err() == nil {
 			return sandbox.ErrConflict.Errorf("a sandbox is using the image %s", digest)
 		}
 	}

@@ -2,9 +2,7 @@ package nodewire
 
 import (
 	"context"
-	"errors"
 	"io"
-	"sync"
 
 	"connectrpc.com/connect"
 
@@ -57,62 +55,6 @@ func (c *Client) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Hand
 // Destroy implements [sandbox.Environment].
 func (c *Client) Destroy(ctx context.Context, handle sandbox.Handle) error {
 	return do(ctx, c, destroyCall, handle)
-}
-
-// Execute implements [sandbox.Environment].
-func (c *Client) Execute(ctx context.Context, handle sandbox.Handle, command sandbox.Command, sink sandbox.Sink) (sandbox.Result, error) {
-	// Here too, so that an oversized command gets its own message.
-	if err := command.Validate(); err != nil {
-		return sandbox.Result{}, err
-	}
-	// The stream outlives a cancellation, to bring back the result.
-	streaming, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	stream := connect.NewClient[executeRequest, executeReply](c.http, c.url+executeCall, c.options).CallBidiStream(streaming)
-	var sending sync.WaitGroup
-	defer func() {
-		hangUp()
-		sending.Wait()
-		_ = stream.CloseResponse() // Both only release the stream.
-	}()
-	// Apart from the sends below, which a node that doesn't read holds up.
-	detached := func() bool { return errors.Is(context.Cause(ctx), sandbox.ErrDetached) }
-	defer context.AfterFunc(ctx, func() {
-		if detached() {
-			hangUp()
-		}
-	})()
-	// Receive reports why a send failed.
-	_ = stream.Send(&executeRequest{Handle: handle, Command: &command})
-	sending.Go(func() {
-		defer func() { _ = stream.CloseRequest() }()
-		select {
-		case <-streaming.Done():
-		case <-ctx.Done():
-			if !detached() {
-				_ = stream.Send(&executeRequest{Cancel: true})
-			}
-		}
-	})
-
-	output := map[sandbox.Stream][]byte{}
-	for received := int64(0); ; {
-		reply, err := stream.Receive()
-		switch {
-		case err != nil:
-			return sandbox.Result{}, decodeError(ctx, err)
-		case reply.Result != nil:
-			reply.Result.Stdout, reply.Result.Stderr = output[sandbox.Stdout], output[sandbox.Stderr]
-			return *reply.Result, nil
-		case reply.Event != nil:
-			if received += int64(len(reply.Event.Data)); received > sandbox.MaxOutputBytes {
-				return sandbox.Result{}, sandbox.ErrUnavailable.Errorf("the node sent more output than any command may have")
-			}
-			output[reply.Event.Stream] = append(output[reply.Event.Stream], reply.Event.Data...)
-			if sink != nil {
-				sink(*reply.Event)
-			}
-		}
-	}
 }
 
 // Image implements [sandbox.Images].

@@ -18,7 +18,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// stubNode does what a test tells it to. Any other call panics.
+// stubNode does what a test tells it to. Any other call panics. A command's
+// context ends with [sandbox.ErrDetached], unless it is cancelled.
 type stubNode struct {
 	sandbox.Node
 	files   sandbox.Workspace
@@ -32,8 +33,20 @@ func (n stubNode) Destroy(ctx context.Context, handle sandbox.Handle) error {
 	return n.destroy(ctx, handle)
 }
 
-func (n stubNode) Execute(ctx context.Context, _ sandbox.Handle, command sandbox.Command, sink sandbox.Sink) (sandbox.Result, error) {
-	return n.execute(ctx, command, sink)
+// stubCommands holds the way to cancel each command that a stubNode runs, by its id.
+var stubCommands sync.Map
+
+func (n stubNode) Start(ctx context.Context, _ sandbox.Handle, command sandbox.Command) (sandbox.Attachment, error) {
+	running, end := context.WithCancelCause(context.WithoutCancel(ctx))
+	stubCommands.Store(command.ID, end)
+	context.AfterFunc(ctx, func() { end(sandbox.ErrDetached) })
+	return sandbox.Attachment{Wait: func(sink sandbox.Sink) (sandbox.Result, error) { return n.execute(running, command, sink) }}, nil
+}
+
+func (stubNode) Cancel(_ context.Context, _ sandbox.Handle, commandID string) error {
+	end, _ := stubCommands.Load(commandID)
+	end.(context.CancelCauseFunc)(nil)
+	return nil
 }
 
 // connection is a client and a server, on the two ends of a socket pair.

@@ -9,6 +9,7 @@ package nodewire
 
 import (
 	"bytes"
+	"time"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -21,8 +22,14 @@ const service = "/glovebox.node.v1.Node/"
 const (
 	describeCall     = service + "Describe"
 	provisionCall    = service + "Provision"
-	executeCall      = service + "Execute"
 	destroyCall      = service + "Destroy"
+	startCall        = service + "Start"
+	attachCall       = service + "Attach"
+	cancelCall       = service + "Cancel"
+	sandboxesCall    = service + "Sandboxes"
+	expireCall       = service + "Expire"
+	deleteVolumeCall = service + "DeleteVolume"
+	auditCall        = service + "Audit"
 	resolveCall      = service + "Resolve"
 	statCall         = service + "Stat"
 	readCall         = service + "Read"
@@ -48,20 +55,27 @@ const (
 
 type none struct{}
 
-// executeRequest opens an Execute stream with a command. A later one cancels
-// it: were a kill asked for by ending the stream, it would look like a lost
-// connection, and there would be no way back for the result.
-type executeRequest struct {
-	Handle  sandbox.Handle   `json:"handle"`
-	Command *sandbox.Command `json:"command,omitempty"`
-	Cancel  bool             `json:"cancel,omitempty"`
+type startRequest struct {
+	Handle  sandbox.Handle  `json:"handle"`
+	Command sandbox.Command `json:"command"`
 }
 
-// executeReply is an event, or last the result. That omits the output, which
-// the events have carried.
-type executeReply struct {
-	Event  *sandbox.Event  `json:"event,omitempty"`
-	Result *sandbox.Result `json:"result,omitempty"`
+type commandRequest struct {
+	Handle    sandbox.Handle `json:"handle"`
+	CommandID string         `json:"command_id"`
+}
+
+// attachmentReply is first the node's acceptance, which has only Finished; then
+// each event; and last the result. That omits the output, which the events have carried.
+type attachmentReply struct {
+	Finished bool            `json:"finished,omitempty"`
+	Event    *sandbox.Event  `json:"event,omitempty"`
+	Result   *sandbox.Result `json:"result,omitempty"`
+}
+
+type expireRequest struct {
+	Handle    sandbox.Handle `json:"handle"`
+	IfIdleFor time.Duration  `json:"if_idle_for"`
 }
 
 // fileRequest holds the arguments of any operation on a workspace.
@@ -114,7 +128,7 @@ func newCodec() codec {
 		DupMapKey:         cbor.DupMapKeyEnforcedAPF,
 		FieldNameMatching: cbor.FieldNameMatchingCaseSensitive,
 		MaxNestedLevels:   16,
-		MaxArrayElements:  2 * sandbox.MaxListEntries,
+		MaxArrayElements:  max(2*sandbox.MaxListEntries, sandbox.MaxSandboxes),
 		UTF8:              cbor.UTF8DecodeInvalid,
 	}.DecMode()
 	if err != nil {

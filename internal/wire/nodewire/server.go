@@ -31,7 +31,6 @@ func NewHandler(node sandbox.Node) http.Handler {
 	}
 	serveUnary(s, describeCall, func(ctx context.Context, _ none) (sandbox.Description, error) { return node.Describe(ctx) })
 	serveUnary(s, provisionCall, node.Provision)
-	s.Handle(executeCall, connect.NewBidiStreamHandler(executeCall, s.execute, s.options))
 	serveUnary(s, destroyCall, func(ctx context.Context, handle sandbox.Handle) (none, error) {
 		return none{}, node.Destroy(ctx, handle)
 	})
@@ -41,7 +40,9 @@ func NewHandler(node sandbox.Node) http.Handler {
 	serveUnary(s, removeImageCall, func(ctx context.Context, digest sandbox.Digest) (none, error) {
 		return none{}, node.RemoveImage(ctx, digest)
 	})
+	s.serveCommands()
 	s.serveWorkspaces()
+	s.serveSupervision()
 	return s.ServeMux
 }
 
@@ -77,34 +78,6 @@ func serveUnary[Request, Reply any](s *server, procedure string, call func(conte
 }
 
 var errMalformed = sandbox.ErrRejected.Errorf("the stream did not begin with its header")
-
-func (s *server) execute(ctx context.Context, stream *connect.BidiStream[executeRequest, executeReply]) error {
-	request, err := stream.Receive()
-	if err != nil {
-		return err
-	}
-	if request.Command == nil {
-		return encodeError(errMalformed)
-	}
-	running, end := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer end(sandbox.ErrDetached)
-	defer context.AfterFunc(ctx, func() { end(sandbox.ErrDetached) })()
-	go func() {
-		if next, err := stream.Receive(); err == nil && next.Cancel {
-			end(context.Canceled)
-		}
-	}()
-	result, err := s.node.Execute(running, request.Handle, *request.Command, func(event sandbox.Event) {
-		if stream.Send(&executeReply{Event: &event}) != nil {
-			end(sandbox.ErrDetached)
-		}
-	})
-	if err != nil {
-		return encodeError(err)
-	}
-	result.Stdout, result.Stderr = nil, nil
-	return stream.Send(&executeReply{Result: &result})
-}
 
 func (s *server) read(ctx context.Context, r *fileRequest, stream *connect.ServerStream[readReply]) error {
 	transfer, err := s.node.Workspace(r.Handle).Read(ctx, r.Path, replyWriter{stream}, r.MaxBytes)

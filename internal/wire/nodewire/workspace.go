@@ -45,10 +45,7 @@ func (w remoteWorkspace) Read(ctx context.Context, path string, to io.Writer, ma
 			return sandbox.Transfer{}, err
 		}
 	}
-	if err := stream.Err(); err != nil {
-		return sandbox.Transfer{}, decodeError(ctx, err)
-	}
-	return sandbox.Transfer{}, decodeError(ctx, io.ErrUnexpectedEOF)
+	return sandbox.Transfer{}, brokenStream(ctx, stream.Err())
 }
 
 func (w remoteWorkspace) Write(ctx context.Context, path string, from io.Reader, options sandbox.WriteOptions) (sandbox.Transfer, error) {

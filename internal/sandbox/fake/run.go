@@ -23,6 +23,8 @@ type Script struct {
 	KilledBy sandbox.KillReason
 	// Hang makes the command last until something kills it.
 	Hang bool
+	// Egress goes to the audit spool, if the command asked for the network.
+	Egress []sandbox.EgressDecision
 }
 
 // Script sets what every command with this argv appears to do.
@@ -43,92 +45,78 @@ func (n *Node) Commands() []sandbox.Command {
 // rest before done is.
 type run struct {
 	argv          []string
-	cancel        context.CancelFunc
+	kill          context.CancelCauseFunc
 	started, done chan struct{}
 	events        []sandbox.Event
 	result        sandbox.Result
 	err           error
+
+	// The rest is under the node's lock.
+	followers int
+	// abandoned runs while the command has no follower.
+	abandoned *time.Timer
 }
 
-// Execute implements [sandbox.Environment]. A detached command runs on until its timeout.
-func (n *Node) Execute(ctx context.Context, handle sandbox.Handle, command sandbox.Command, sink sandbox.Sink) (sandbox.Result, error) {
-	b, err := n.find(handle)
-	if err != nil {
-		return sandbox.Result{}, err
-	}
-	r, err := n.submit(b, command)
-	if err != nil {
-		return sandbox.Result{}, err
-	}
-	detached := make(chan struct{})
-	defer context.AfterFunc(ctx, func() {
-		if errors.Is(context.Cause(ctx), sandbox.ErrDetached) {
-			close(detached)
-		} else {
-			r.cancel()
-		}
-	})()
-	select {
-	case <-r.started:
-	case <-detached:
-		return sandbox.Result{}, ctx.Err()
-	}
-	for i := 0; sink != nil && i < len(r.events); i++ {
-		sink(r.events[i])
-	}
+func (r *run) finished() bool {
 	select {
 	case <-r.done:
-		return r.result, r.err
-	case <-detached:
-		return sandbox.Result{}, ctx.Err()
+		return true
+	default:
+		return false
 	}
 }
 
-func (n *Node) submit(b *box, command sandbox.Command) (*run, error) {
-	if err := command.Validate(); err != nil {
-		return nil, err
-	}
-	if command.Network && !b.spec.HasEgress() {
-		return nil, sandbox.ErrRejected.Errorf("the command asks for the network, and this sandbox has no egress")
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if r := b.runs[command.ID]; r != nil {
-		if !slices.Equal(r.argv, command.Argv) {
-			return nil, sandbox.ErrRejected.Errorf("the command id %s belongs to a different command", command.ID)
-		}
-		return r, nil
-	}
-	cancelled, cancel := context.WithCancel(context.Background())
-	r := &run{argv: command.Argv, cancel: cancel, started: make(chan struct{}), done: make(chan struct{})}
+// queueLocked accepts a command, to run after those before it.
+func (n *Node) queueLocked(b *box, command sandbox.Command) *run {
+	life, kill := context.WithCancelCause(b.life)
+	r := &run{argv: command.Argv, kill: kill, started: make(chan struct{}), done: make(chan struct{})}
 	b.runs[command.ID], n.commands = r, append(n.commands, command)
 	script := n.scripts[strings.Join(command.Argv, "\x00")]
+	turn, drained := b.drained, make(chan struct{})
+	b.drained = drained
+	b.users++
 	go func() {
-		defer close(r.done)
-		select {
-		case b.turn <- struct{}{}:
-			defer func() { <-b.turn }()
-			r.err = r.begin(b, command, script)
-		case <-cancelled.Done():
-			r.result.SetKilled(sandbox.KilledCancelled)
-		}
-		close(r.started)
-		if r.err == nil && r.result.KilledBy == "" && script.Hang {
-			r.result.SetKilled(awaitKill(cancelled, b, r.result.Timeout))
-		}
+		r.perform(life, turn, b, command, script)
+		kill(nil)
+		n.endUse(b)
+		close(r.done)
+		// One that was cancelled in the queue still keeps the next waiting.
+		<-turn
+		close(drained)
 	}()
-	return r, nil
+	return r
+}
+
+func (r *run) perform(life context.Context, turn <-chan struct{}, b *box, command sandbox.Command, script Script) {
+	select {
+	case <-turn:
+	case <-life.Done():
+	}
+	if life.Err() != nil {
+		r.result.SetKilled(killReason(life))
+	} else {
+		r.err = r.begin(b, command, script)
+	}
+	close(r.started)
+	if r.err == nil && r.result.KilledBy == "" && script.Hang {
+		running, cancel := context.WithTimeoutCause(life, r.result.Timeout, killed(sandbox.KilledTimeout))
+		defer cancel()
+		<-running.Done()
+		r.result.SetKilled(killReason(running))
+	}
+}
+
+func killReason(ended context.Context) sandbox.KillReason {
+	reason, _ := errors.AsType[killed](context.Cause(ended))
+	return sandbox.KillReason(reason)
 }
 
 func (r *run) begin(b *box, command sandbox.Command, script Script) (err error) {
-	if b.destroyed.Err() != nil {
-		return gone(b.handle)
-	}
 	if r.result.Timeout, err = command.EffectiveTimeout(b.spec.Limits, time.Now()); err != nil {
 		return err
 	}
 	if directory := command.WorkingDirectory; directory != "" && directory != "." {
-		if _, err := b.files.Stat(b.destroyed, directory); err != nil {
+		if _, err := b.files.Stat(context.Background(), directory); err != nil {
 			return err
 		}
 	}
@@ -142,6 +130,12 @@ func (r *run) begin(b *box, command sandbox.Command, script Script) (err error) 
 	room := command.MaximumOutputBytes
 	r.result.Stdout, r.result.StdoutTruncated = r.emit(sandbox.Stdout, script.Stdout, &room)
 	r.result.Stderr, r.result.StderrTruncated = r.emit(sandbox.Stderr, script.Stderr, &room)
+	if command.Network {
+		for _, decision := range script.Egress {
+			b.audit.Record(command.ID, decision)
+		}
+		b.audit.EndCommand(command.ID)
+	}
 	changes := b.files.ApplyCommand(script.Writes, script.Deletes)
 	kept := min(len(changes), int(b.spec.Limits.FilesChangedMax))
 	r.result.FilesChanged, r.result.FilesChangedTruncated = changes[:kept], kept < len(changes)
@@ -157,17 +151,4 @@ func (r *run) emit(stream sandbox.Stream, data []byte, room *int64) (kept []byte
 		r.events = append(r.events, sandbox.Event{Number: int64(len(r.events)) + 1, Stream: stream, Data: data})
 	}
 	return data, truncated
-}
-
-func awaitKill(cancelled context.Context, b *box, timeout time.Duration) sandbox.KillReason {
-	select {
-	case <-time.After(timeout):
-		return sandbox.KilledTimeout
-	case <-b.destroyed.Done():
-		if errors.Is(b.destroyed.Err(), context.DeadlineExceeded) {
-			return sandbox.KilledExpired
-		}
-	case <-cancelled.Done():
-	}
-	return sandbox.KilledCancelled
 }

@@ -1,0 +1,54 @@
+package node
+
+import (
+	"context"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// Execute implements [sandbox.Environment].
+func (n *Node) Execute(ctx context.Context, handle sandbox.Handle, command sandbox.Command, sink sandbox.Sink) (sandbox.Result, error) {
+	return sandbox.Execute(ctx, n, handle, command, sink)
+}
+
+// Start implements [sandbox.Commands].
+func (n *Node) Start(ctx context.Context, handle sandbox.Handle, command sandbox.Command) (sandbox.Attachment, error) {
+	s, err := n.findLive(handle)
+	if err != nil {
+		return sandbox.Attachment{}, err
+	}
+	if err := command.Validate(); err != nil {
+		return sandbox.Attachment{}, err
+	}
+	if command.Network && !s.spec.HasEgress() {
+		return sandbox.Attachment{}, sandbox.ErrRejected.Errorf("the command asks for the network, and this sandbox has no egress")
+	}
+	return s.commands.submit(ctx, command)
+}
+
+// Attach implements [sandbox.Commands].
+func (n *Node) Attach(ctx context.Context, handle sandbox.Handle, commandID string) (sandbox.Attachment, error) {
+	e, err := n.findCommand(handle, commandID)
+	if err != nil {
+		return sandbox.Attachment{}, err
+	}
+	return e.attach(ctx), nil
+}
+
+// Cancel implements [sandbox.Commands].
+func (n *Node) Cancel(_ context.Context, handle sandbox.Handle, commandID string) error {
+	s, err := n.findLive(handle)
+	if err != nil {
+		return err
+	}
+	return s.commands.cancel(commandID)
+}
+
+func (n *Node) findCommand(handle sandbox.Handle, commandID string) (*execution, error) {
+	s, err := n.findLive(handle)
+	if err != nil {
+		return nil, err
+	}
+	e, _, err := s.commands.find(commandID)
+	return e, err
+}
