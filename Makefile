@@ -42,7 +42,7 @@ test-integration: test-setup ## Run the slow tests, which boot a virtual machine
 
 # The test images are built while Go compiles. Their own tests are what build them.
 test-setup:
-	scripts/need-packages ca-certificates e2fsprogs gcc git libc6-dev mmdebstrap python3
+	scripts/need-packages ca-certificates curl e2fsprogs gcc git jq libc6-dev mmdebstrap postgresql python3
 	$(MAKE) --no-print-directory -j3 build test-image tools-image
 
 test-image:

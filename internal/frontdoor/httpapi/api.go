@@ -1,0 +1,46 @@
+// Package httpapi is the front door under /v1. It turns HTTP into calls on
+// control's services, and holds no rule of its own. Start at [New].
+package httpapi
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/glovebox-sh/glovebox/internal/control/auth"
+	"github.com/glovebox-sh/glovebox/internal/control/store"
+)
+
+// Services is control, as this front door uses it.
+type Services struct {
+	Authenticator auth.Authenticator
+	// Store holds the operations of requests with an Idempotency-Key.
+	Store *store.Store
+	// Ready says why this replica should get no requests, if it shouldn't.
+	Ready func(context.Context) error
+	Log   *slog.Logger
+}
+
+type api struct {
+	Services
+	mux    *http.ServeMux
+	huma   huma.API
+	bodies *bodyBudget
+}
+
+// New returns the handler of every route. It keeps only the pointers in services.
+func New(services Services) http.Handler {
+	useOurErrors()
+	a := &api{Services: services, mux: http.NewServeMux(), bodies: newBodyBudget()}
+	a.huma = humago.New(a.mux, huma.Config{
+		OpenAPI:                      newDocument(),
+		Formats:                      map[string]huma.Format{jsonType: {Marshal: writeJSON}},
+		DefaultFormat:                jsonType,
+		RejectUnknownQueryParameters: true,
+	})
+	a.addServiceRoutes()
+	return a
+}

@@ -1,0 +1,95 @@
+package httpapi
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/control/auth"
+	"github.com/glovebox-sh/glovebox/internal/control/fault"
+	"github.com/glovebox-sh/glovebox/internal/control/idempotency"
+)
+
+// call is one request, and its context.
+type call struct {
+	context.Context
+	id      string
+	request *http.Request
+	writer  *responseWriter
+	log     *slog.Logger
+
+	caller auth.Principal
+	// operation is set for a POST.
+	operation *idempotency.Operation
+	// body is set for a route with a maxBody. releaseBody returns its share of
+	// the budget, which a handler that lasts long should do early.
+	body        []byte
+	releaseBody func()
+}
+
+type callKey struct{}
+
+func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
+
+// ServeHTTP implements [http.Handler].
+func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	c := &call{id: strings.ToLower(rand.Text()), writer: &responseWriter{ResponseWriter: w}, releaseBody: func() {}}
+	c.Context, c.log = context.WithValue(r.Context(), callKey{}, c), a.Log.With("request_id", c.id)
+	c.request = r.WithContext(c.Context)
+	body := &patientBody{ReadCloser: r.Body, control: http.NewResponseController(w), ended: r.ContentLength == 0}
+	c.request.Body = body
+	defer body.abandon()
+	w.Header().Set("X-Request-Id", c.id)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	defer func(began time.Time) {
+		c.log.Debug("request", "method", r.Method, "route", c.request.Pattern, "status", c.writer.status,
+			"tenant", c.caller.Tenant, "owner", c.caller.Owner, "duration", time.Since(began))
+	}(time.Now())
+	if err := a.dispatch(c); err != nil {
+		c.fail(err)
+	}
+}
+
+// dispatch authenticates before it routes, so that a route can't be left open by mistake.
+func (a *api) dispatch(c *call) (err error) {
+	r := c.request
+	if r.URL.Path != livePath && r.URL.Path != readyPath {
+		if c.caller, err = a.Authenticator.Authenticate(c, r); err != nil {
+			return err
+		}
+	}
+	if _, pattern := a.mux.Handler(r); pattern != "" {
+		a.mux.ServeHTTP(c.writer, r)
+		return nil
+	}
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
+		if _, pattern := a.mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "" {
+			allowed = append(allowed, method)
+		}
+	}
+	if len(allowed) == 0 {
+		return fault.NotFound.Errorf("there is no route %.200q; /openapi.json lists them", r.URL.Path)
+	}
+	c.writer.Header().Set("Allow", strings.Join(allowed, ", "))
+	return methodNotAllowed.Errorf("this route doesn't take %.20s; use %s", r.Method, strings.Join(allowed, " or "))
+}
+
+// checkQuery refuses what the library would pass over in silence.
+func checkQuery(r *http.Request) error {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return fault.Malformed.Errorf("the query can't be read (%.200v); percent-encode each value", err)
+	}
+	for name, values := range query {
+		if len(values) > 1 && name != "label" {
+			return fault.Invalid.Errorf("the query has %.80q %d times; give it once", name, len(values))
+		}
+	}
+	return nil
+}

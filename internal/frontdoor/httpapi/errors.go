@@ -1,0 +1,121 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/glovebox-sh/glovebox/internal/control/fault"
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// The classes that only HTTP has.
+const (
+	methodNotAllowed fault.Code = "MethodNotAllowed"
+	internalError    fault.Code = "InternalError"
+)
+
+// statuses holds the status of each class, of control's and of the ports'.
+var statuses = map[fault.Code]int{
+	fault.Malformed:            http.StatusBadRequest,
+	fault.Unauthenticated:      http.StatusUnauthorized,
+	fault.Forbidden:            http.StatusForbidden,
+	fault.NotFound:             http.StatusNotFound,
+	methodNotAllowed:           http.StatusMethodNotAllowed,
+	fault.Conflict:             http.StatusConflict,
+	fault.StaleLease:           http.StatusConflict,
+	fault.PreconditionFailed:   http.StatusPreconditionFailed,
+	fault.TooLarge:             http.StatusRequestEntityTooLarge,
+	fault.Invalid:              http.StatusUnprocessableEntity,
+	fault.KeyReused:            http.StatusUnprocessableEntity,
+	fault.PreconditionRequired: http.StatusPreconditionRequired,
+	fault.QuotaExceeded:        http.StatusTooManyRequests,
+	fault.Unavailable:          http.StatusServiceUnavailable,
+
+	fault.Code(sandbox.ErrGone):            http.StatusGone,
+	fault.Code(sandbox.ErrEscapeSuspected): http.StatusGone,
+	fault.Code(sandbox.ErrRejected):        http.StatusUnprocessableEntity,
+	fault.Code(sandbox.ErrWorkspaceEscape): http.StatusUnprocessableEntity,
+	fault.Code(sandbox.ErrWorkspaceFull):   http.StatusInsufficientStorage,
+	fault.Code(sandbox.ErrUnavailable):     http.StatusServiceUnavailable,
+}
+
+// errorReply is the body of every failure.
+type errorReply struct {
+	Problem problem `json:"error"`
+}
+
+type problem struct {
+	Code      fault.Code     `json:"code" doc:"The class of the error. More may be added."`
+	Message   string         `json:"message" doc:"The cause, and then the fix."`
+	Details   map[string]any `json:"details"`
+	RequestID string         `json:"request_id"`
+}
+
+func (e *errorReply) Error() string { return e.Problem.Message }
+
+// GetStatus implements [huma.StatusError].
+func (e *errorReply) GetStatus() int {
+	if status, known := statuses[e.Problem.Code]; known {
+		return status
+	}
+	return http.StatusInternalServerError
+}
+
+// errorReply puts an error as the caller may see it, and logs the rest.
+func (c *call) errorReply(err error) *errorReply {
+	public, known := errors.AsType[*fault.Error](err)
+	if port, ok := errors.AsType[*sandbox.Error](err); ok && !known {
+		public = &fault.Error{Code: fault.Code(port.Code), Message: port.Message}
+	} else if !known && c.Err() != nil {
+		public = fault.Unavailable.Errorf("the request was interrupted, as when the service shuts down; try again")
+	} else if !known && errors.Is(err, context.DeadlineExceeded) {
+		public = fault.Unavailable.Errorf("something that the service needs did not answer in time; try again").Because(err)
+	} else if !known {
+		public = internalError.Errorf("the service failed; its log says why, under this request_id").Because(err)
+	}
+	if public.Cause != nil {
+		c.log.Error("a request failed", "route", c.request.Pattern, "error", public.Cause)
+	}
+	reply := &errorReply{problem{Code: public.Code, Message: public.Message, Details: public.Details, RequestID: c.id}}
+	switch reply.GetStatus() {
+	case http.StatusServiceUnavailable, http.StatusTooManyRequests:
+		c.writer.Header().Set("Retry-After", "1")
+	case http.StatusUnauthorized:
+		c.writer.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	return reply
+}
+
+// fail answers with an error, or cuts the connection if it is too late for that.
+func (c *call) fail(err error) {
+	reply := c.errorReply(err)
+	if c.writer.status != 0 {
+		panic(http.ErrAbortHandler)
+	}
+	c.respond(reply.GetStatus(), reply)
+}
+
+func (c *call) respond(status int, body any) {
+	c.writer.Header().Set("Content-Type", jsonType)
+	c.writer.WriteHeader(status)
+	_ = writeJSON(c.writer, body) // Only a client that has left fails to get it.
+}
+
+// useOurErrors gives the library's refusals of parameters the form of our own.
+// These two variables are its only way to do so.
+var useOurErrors = sync.OnceFunc(func() {
+	huma.NewError = func(int, string, ...error) huma.StatusError { return &errorReply{} }
+	huma.NewErrorWithContext = func(ctx huma.Context, _ int, message string, errs ...error) huma.StatusError {
+		err := errors.Join(append(errs, errors.New(message))...)
+		if detail, ok := errors.AsType[*huma.ErrorDetail](err); ok {
+			place, name, _ := strings.Cut(detail.Location, ".")
+			err = fault.Invalid.Errorf("the %s parameter %.80q is refused (%.200s); /openapi.json lists those of each route", place, name, detail.Message).With("field", name)
+		}
+		return callOf(ctx.Context()).errorReply(err)
+	}
+})

@@ -1,0 +1,89 @@
+package httpapi
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/control/idempotency"
+	"github.com/glovebox-sh/glovebox/internal/control/store"
+)
+
+const (
+	idempotencyHeader = "Idempotency-Key"
+	// maxStoredReply is passed only by a command's result, which its node keeps for a while.
+	maxStoredReply = 1 << 20
+)
+
+// idempotently gives a POST its operation, and calls next unless there is a reply to repeat.
+func (a *api) idempotently(c *call, r route, next func()) (err error) {
+	key := c.request.Header.Get(idempotencyHeader)
+	if key == "" {
+		c.operation = idempotency.Once()
+		next()
+		return nil
+	}
+	// A streamed body is left out: it would have to be held, or sent twice.
+	fingerprint := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %x", c.request.URL.Path, c.request.URL.Query().Encode(), sha256.Sum256(c.body))))
+	if c.operation, err = idempotency.Begin(c, a.Store, c.caller, key, fingerprint); err != nil {
+		return err
+	}
+	if stored := c.operation.Reply(); stored != nil && !c.wantsEvents() {
+		c.replay(stored)
+		return nil
+	}
+	var body cappedBuffer
+	c.writer.copy = &body
+	next()
+
+	// The client may have left, which is when it needs the reply to be kept.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(c), 10*time.Second)
+	defer cancel()
+	switch status, header := c.writer.status, c.writer.Header(); {
+	case status/100 == 4:
+		err = c.operation.Abandon(ctx)
+	case status/100 == 2 && header.Get("Content-Type") == jsonType && !r.secretReply && body.isWholeJSON():
+		reply := store.Reply{Status: status, Body: string(body.data), Headers: map[string]string{}}
+		for _, name := range []string{"Content-Type", "ETag", "Location"} {
+			if value := header.Get(name); value != "" {
+				reply.Headers[name] = value
+			}
+		}
+		err = c.operation.Complete(ctx, reply)
+	}
+	if err != nil {
+		// A repeat then goes to the service, which still does nothing twice.
+		c.log.Error("can't record the outcome of a repeatable request", "error", err)
+	}
+	return nil
+}
+
+func (c *call) replay(stored *store.Reply) {
+	for name, value := range stored.Headers {
+		c.writer.Header().Set(name, value)
+	}
+	c.writer.Header().Set("Idempotent-Replayed", "true")
+	c.writer.WriteHeader(stored.Status)
+	_, _ = io.WriteString(c.writer, stored.Body) // Only a client that has left fails to get it.
+}
+
+// cappedBuffer keeps what is written to it, unless that is over maxStoredReply.
+type cappedBuffer struct {
+	data     []byte
+	overflow bool
+}
+
+func (b *cappedBuffer) Write(data []byte) (int, error) {
+	if b.overflow = b.overflow || len(b.data)+len(data) > maxStoredReply; !b.overflow {
+		b.data = append(b.data, data...)
+	}
+	return len(data), nil
+}
+
+// isWholeJSON relies on [writeJSON], whose only newline is its last byte.
+func (b *cappedBuffer) isWholeJSON() bool {
+	return !b.overflow && len(b.data) > 0 && b.data[len(b.data)-1] == '\n'
+}
+

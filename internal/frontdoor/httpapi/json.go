@@ -1,0 +1,118 @@
+package httpapi
+
+import (
+	"bytes"
+	"cmp"
+	"encoding"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/control/fault"
+)
+
+const jsonType = "application/json"
+
+// writeJSON writes an empty list as [], and bytes that aren't UTF-8 as U+FFFD.
+func writeJSON(w io.Writer, value any) error {
+	if err := json.MarshalWrite(w, value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)); err != nil {
+		return err
+	}
+	_, err := io.WriteString(w, "\n")
+	return err
+}
+
+// A fieldAdviser is a request that can say more about a field than its type does.
+type fieldAdviser interface {
+	// advise returns the end of the message about a field that is unknown or of
+	// the wrong type, or nothing.
+	advise(field string) string
+}
+
+// readJSON decodes strictly, whatever the Content-Type says: `curl -d` calls JSON a form.
+func readJSON(body []byte, into any) error {
+	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
+	if len(bytes.TrimSpace(body)) == 0 {
+		return nil
+	}
+	err := json.Unmarshal(body, into, json.RejectUnknownMembers(true))
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		field := fieldAt(syntax.JSONPointer)
+		return fault.Malformed.Errorf("the body is not valid JSON at byte %d, in %s (%.200v); correct it", syntax.ByteOffset, field, syntax.Err).With("field", field)
+	}
+	meaning, ok := errors.AsType[*json.SemanticError](err)
+	if !ok {
+		return err
+	}
+	field := fieldAt(meaning.JSONPointer)
+	if adviser, ok := into.(fieldAdviser); ok && adviser.advise(field) != "" {
+		return fault.Field(field, "%s", adviser.advise(field))
+	}
+	if errors.Is(err, json.ErrUnknownName) {
+		return fault.Field(field, "is not a field of this request; choose from %s", strings.Join(fieldNames(meaning.GoType), ", "))
+	}
+	if meaning.GoType != reflect.TypeFor[time.Time]() && isText(meaning.GoType) && meaning.JSONKind == '"' {
+		return fault.Field(field, "is wrong: %v", meaning.Err)
+	}
+	return fault.Field(field, "has the wrong type or form; it takes %s", describeType(meaning.GoType))
+}
+
+// fieldAt writes a place in a document as in "labels.team" or "command[2]".
+func fieldAt(pointer jsontext.Pointer) string {
+	var field string
+	for token := range pointer.Tokens() {
+		if _, err := strconv.ParseUint(token, 10, 32); err == nil {
+			field += "[" + token + "]"
+		} else if quoted := fmt.Sprintf("%.80q", token); quoted == `"`+token+`"` && token != "" {
+			field += "." + token
+		} else {
+			field += "." + quoted
+		}
+	}
+	return cmp.Or(strings.TrimPrefix(field, "."), "body")
+}
+
+func fieldNames(parent reflect.Type) []string {
+	var names []string
+	for _, field := range reflect.VisibleFields(parent) {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if names == nil {
+		return []string{"none"}
+	}
+	return names
+}
+
+func isText(t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+}
+
+func describeType(t reflect.Type) string {
+	switch kind := t.Kind(); {
+	case t == reflect.TypeFor[time.Time]():
+		return `a time, like "2030-01-02T15:04:05Z"`
+	case t == reflect.TypeFor[[]byte]():
+		return "a string in base64"
+	case kind == reflect.String || isText(t):
+		return "a string"
+	case kind == reflect.Bool:
+		return "true or false"
+	case kind == reflect.Float64:
+		return "a number"
+	case reflect.Zero(t).CanInt():
+		return "a whole number"
+	case kind == reflect.Slice:
+		return "an array, each item " + describeType(t.Elem())
+	default:
+		return "an object"
+	}
+}
