@@ -29,6 +29,12 @@ func (w *Workspace) EndCommand(ctx context.Context, maxEntries int) (changes []s
 	if before == nil || maxEntries < 1 {
 		return nil, false, sandbox.ErrRejected.Errorf("listing changed files needs a command that has begun, and room for one entry")
 	}
+	// The command's files are committed even if they can't be listed.
+	defer func() {
+		if failure := w.commit(); failure != nil {
+			changes, truncated, err = nil, false, portError("saving the files of", ".", failure)
+		}
+	}()
 	after, err := w.snapshot(ctx)
 	if err != nil {
 		return nil, false, portError("comparing the files of", ".", err)

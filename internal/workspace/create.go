@@ -17,7 +17,7 @@ import (
 
 // Mkdir implements [sandbox.Workspace].
 func (w *Workspace) Mkdir(ctx context.Context, name string) (err error) {
-	defer func() { err = portError("making the directory", name, err) }()
+	defer func() { err = w.finishChange("making the directory", name, err) }()
 	resolved, err := w.resolveDirectory(ctx, name)
 	if err != nil {
 		return err
@@ -29,7 +29,7 @@ func (w *Workspace) Mkdir(ctx context.Context, name string) (err error) {
 
 // Symlink implements [sandbox.Workspace].
 func (w *Workspace) Symlink(ctx context.Context, name, target string) (err error) {
-	defer func() { err = portError("making the link", name, err) }()
+	defer func() { err = w.finishChange("making the link", name, err) }()
 	resolved, err := w.resolve(ctx, name, keepLast)
 	if err != nil {
 		return err
@@ -57,7 +57,7 @@ func (w *Workspace) Symlink(ctx context.Context, name, target string) (err error
 
 // Rename implements [sandbox.Workspace].
 func (w *Workspace) Rename(ctx context.Context, from, to string) (err error) {
-	defer func() { err = portError("moving", from, err) }()
+	defer func() { err = w.finishChange("moving", from, err) }()
 	source, err := w.resolve(ctx, from, keepLast)
 	if err != nil {
 		return err

@@ -21,7 +21,7 @@ const maxRemoveTime = time.Minute
 
 // Remove implements [sandbox.Workspace].
 func (w *Workspace) Remove(ctx context.Context, name string) (err error) {
-	defer func() { err = portError("removing", name, err) }()
+	defer func() { err = w.finishChange("removing", name, err) }()
 	resolved, err := w.resolve(ctx, name, keepLast)
 	if err != nil {
 		return err

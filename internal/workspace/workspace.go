@@ -28,6 +28,8 @@ type Config struct {
 	// Shared says that other workspaces live on the same volume, so that a hard
 	// link could lead to one of their files.
 	Shared bool
+	// Durable makes each call that changes files, and EndCommand, wait for the disk.
+	Durable bool
 }
 
 // Workspace implements [sandbox.Workspace] on a directory. It is safe for
@@ -104,6 +106,28 @@ func (w *Workspace) Close() error {
 		}
 	}
 	return portError("closing the workspace", ".", errors.Join(errs...))
+}
+
+// commit waits, in a durable workspace, until all that has changed is on the
+// disk. The caller doesn't hold mu.
+func (w *Workspace) commit() error {
+	if !w.config.Durable {
+		return nil
+	}
+	state, err := openBeneath(w.config.State, ".", readDirectory)
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	return unix.Syncfs(fd(state))
+}
+
+// finishChange is the last step of a call that changes files, and returns its error.
+func (w *Workspace) finishChange(doing, name string, err error) error {
+	if err == nil {
+		err = w.commit()
+	}
+	return portError(doing, name, err)
 }
 
 // interrupted returns the reason to give up a call, if there is one.

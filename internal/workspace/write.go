@@ -20,7 +20,7 @@ const stagedPrefix = "staged-"
 
 // Write implements [sandbox.Workspace].
 func (w *Workspace) Write(ctx context.Context, name string, from io.Reader, options sandbox.WriteOptions) (_ sandbox.Transfer, err error) {
-	defer func() { err = portError("writing", name, err) }()
+	defer func() { err = w.finishChange("writing", name, err) }()
 	resolved, err := w.resolve(ctx, name, followLast)
 	if err != nil {
 		return sandbox.Transfer{}, err
@@ -56,8 +56,7 @@ func (w *Workspace) Write(ctx context.Context, name string, from io.Reader, opti
 	return sandbox.Transfer{FileInfo: describe(name, stat), SHA256: sum.String()}, nil
 }
 
-// stage writes the whole file where the sandbox can't see it. It doesn't wait
-// for the disk: a workspace is a cache, and what must survive is an artifact.
+// stage writes the whole file where the sandbox can't see it.
 func (w *Workspace) stage(ctx context.Context, state *os.File, staged string, from io.Reader, options sandbox.WriteOptions) (_ *unix.Stat_t, _ digest, err error) {
 	file, err := openBeneath(state, staged, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {
@@ -88,8 +87,17 @@ func (w *Workspace) stage(ctx context.Context, state *os.File, staged string, fr
 	if options.Executable {
 		mode = 0o755
 	}
+	if err := w.handOver(file, mode); err != nil {
+		return nil, digest{}, err
+	}
+	// The content must reach the disk before the name does.
+	if w.config.Durable {
+		if err := file.Sync(); err != nil {
+			return nil, digest{}, err
+		}
+	}
 	var stat unix.Stat_t
-	return &stat, sum, errors.Join(w.handOver(file, mode), unix.Fstat(fd(file), &stat))
+	return &stat, sum, unix.Fstat(fd(file), &stat)
 }
 
 // sweepStaged removes the writes that a killed node left unfinished.

@@ -2,12 +2,14 @@ package volume
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -72,7 +74,7 @@ func (e ext4) mount(target string, quota Quota) (_ backing, err error) {
 	if err := os.Remove(file.Name()); err != nil {
 		return nil, err
 	}
-	if err := e.format(file, quota); err != nil {
+	if err := e.format(file, quota, "-O", features+",sparse_super2", "-E", "nodiscard,lazy_itable_init=1,num_backup_sb=0"); err != nil {
 		return nil, err
 	}
 	device, err := attachLoop(file)
@@ -87,9 +89,12 @@ func (e ext4) mount(target string, quota Quota) (_ backing, err error) {
 	return &image{file: file, mountPoint: target, floorBytes: e.floorBytes}, nil
 }
 
+// features names every feature, so that the host's mke2fs.conf changes nothing.
+const features = "none,extent,flex_bg,filetype,dir_index,dir_nlink,ext_attr,extra_isize,large_file,huge_file,uninit_bg"
+
 // format makes the file system in memory and copies it to file, because mkfs
 // ends with an fsync that would wait for the disk.
-func (e ext4) format(file *os.File, quota Quota) error {
+func (e ext4) format(file *os.File, quota Quota, options ...string) error {
 	fd, err := unix.MemfdCreate("mkfs", unix.MFD_CLOEXEC)
 	if err != nil {
 		return os.NewSyscallError("memfd_create", err)
@@ -100,21 +105,20 @@ func (e ext4) format(file *os.File, quota Quota) error {
 	if err := errors.Join(scratch.Truncate(size), file.Truncate(size)); err != nil {
 		return err
 	}
-	// Every feature is named, so that the host's mke2fs.conf changes nothing.
-	mkfs := exec.Command(e.mkfs, "-q", "-F", "-m", "0",
-		"-b", strconv.Itoa(blockBytes), "-I", strconv.Itoa(inodeBytes), "-N", strconv.FormatInt(inodes, 10),
-		"-O", "none,extent,flex_bg,filetype,dir_index,dir_nlink,ext_attr,extra_isize,large_file,huge_file,uninit_bg,sparse_super2",
-		"-E", "nodiscard,lazy_itable_init=1,num_backup_sb=0",
-		"/proc/self/fd/3")
+	shape := []string{"-q", "-F", "-m", "0", "-b", strconv.Itoa(blockBytes), "-I", strconv.Itoa(inodeBytes), "-N", strconv.FormatInt(inodes, 10)}
+	mkfs := exec.Command(e.mkfs, slices.Concat(shape, options, []string{"/proc/self/fd/3"})...)
 	mkfs.ExtraFiles, mkfs.Env = []*os.File{scratch}, []string{}
 	if output, err := mkfs.CombinedOutput(); err != nil {
 		return fmt.Errorf("mkfs.ext4: %w: %s", err, bytes.TrimSpace(output))
 	}
-	return copySparse(file, scratch)
+	return copySparse(context.Background(), file, scratch)
 }
 
-func copySparse(to, from *os.File) error {
-	for end := int64(0); ; {
+// copyStepBytes is how much copySparse copies between two looks at its context.
+const copyStepBytes = 64 << 20
+
+func copySparse(ctx context.Context, to, from *os.File) error {
+	for end := int64(0); ctx.Err() == nil; {
 		start, err := from.Seek(end, unix.SEEK_DATA)
 		if errors.Is(err, unix.ENXIO) {
 			return nil
@@ -124,8 +128,10 @@ func copySparse(to, from *os.File) error {
 		if end, err = from.Seek(start, unix.SEEK_HOLE); err != nil {
 			return err
 		}
+		end = min(end, start+copyStepBytes)
 		if _, err := io.Copy(io.NewOffsetWriter(to, start), io.NewSectionReader(from, start, end-start)); err != nil {
 			return err
 		}
 	}
+	return ctx.Err()
 }

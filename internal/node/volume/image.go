@@ -1,13 +1,14 @@
 package volume
 
 import (
+	"context"
 	"errors"
 	"os"
-	"path/filepath"
-	"strconv"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
 // image is the sparse file under an ext4 volume.
@@ -23,44 +24,48 @@ type image struct {
 	flushing              atomic.Bool
 }
 
-// trim fills the excess with ballast, which is never written and so takes no
-// space on the host. The quota is then exact, whatever ext4 rounded.
-func (i *image) trim(mountPoint string, quota Quota) error {
-	ballast, err := os.Create(filepath.Join(mountPoint, "ballast"))
+func (i *image) limit(ctx context.Context, v *Volume) error {
+	b, err := openBallast(i.mountPoint)
 	if err != nil {
 		return err
 	}
-	defer ballast.Close()
-	usage, err := statfs(mountPoint)
+	defer b.file.Close()
+	if err := b.leave(ctx, v.quota); err != nil {
+		return err
+	}
+	return i.noteQuota(v.quota)
+}
+
+func (i *image) noteQuota(quota Quota) error {
+	usage, err := statfs(i.mountPoint)
 	if err != nil {
 		return err
 	}
-	for n := range int64(usage.Ffree) - quota.Inodes {
-		if err := unix.Mknod(filepath.Join(mountPoint, strconv.FormatInt(n, 36)), unix.S_IFREG, 0); err != nil {
-			return err
-		}
-	}
-	if usage, err = statfs(mountPoint); err != nil {
-		return err
-	}
-	if excess := int64(usage.Bavail)*usage.Bsize - quota.Bytes; excess >= blockBytes {
-		if err := unix.Fallocate(int(ballast.Fd()), 0, 0, excess/blockBytes*blockBytes); err != nil {
-			return err
-		}
-	}
-	if usage, err = statfs(mountPoint); err != nil {
-		return err
-	}
-	i.emptyBlocks = usage.Bfree
+	// The kernel keeps some free blocks back.
+	i.emptyBlocks = uint64(quota.Bytes/blockBytes) + usage.Bfree - usage.Bavail
 	return nil
+}
+
+func (i *image) exhausted(*Volume) ([]sandbox.DiskResource, error) {
+	usage, err := statfs(i.mountPoint)
+	if err != nil {
+		return nil, err
+	}
+	exhausted := usedUp(usage)
+	starved, err := i.starved(usage)
+	if starved {
+		exhausted = append(exhausted, sandbox.DiskHost)
+	}
+	return exhausted, err
 }
 
 // tightBytes is the room above the floor under which what all the volumes on a
 // host have yet to write could matter.
 const tightBytes = 16 << 30
 
-// starved counts data that the volume has accepted and not yet written to the
-// image. If that write failed, the data would be lost without an error. A volume
+// starved reports whether the host can no longer hold what the volume holds. It
+// counts data that the volume has accepted and not yet written to the image.
+// If that write failed, the data would be lost without an error. A volume
 // that isn't growing is not starved, so that a command can still delete files.
 func (i *image) starved(usage *unix.Statfs_t) (bool, error) {
 	var host unix.Statfs_t

@@ -5,11 +5,16 @@
 // A volume is ext4 on a loop device or, without root, a tmpfs. The sandbox sees
 // one subdirectory of it. The node's private mount namespace holds the mount,
 // and the ext4 image has no name, so a killed node leaves no data behind.
+//
+// A persistent volume lives in a [Store], as a named image with a journal. Without
+// root it is a plain directory, the one kind of volume whose quota is not hard.
 package volume
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -36,15 +41,19 @@ type Quota struct {
 type Backend interface {
 	// mount mounts a file system with room for the quota and a little more.
 	mount(target string, quota Quota) (backing, error)
+	// makeKept makes an empty persistent volume at path, and openKept opens one.
+	makeKept(path string, quota Quota) error
+	openKept(path string) (*os.File, error)
+	// mountKept mounts what openKept returned, and owns the file if it succeeds.
+	mountKept(target string, file *os.File) (backing, error)
 	fmt.Stringer
 }
 
 // backing is what lies under a mounted volume.
 type backing interface {
-	// trim takes away the room beyond the quota.
-	trim(mountPoint string, quota Quota) error
-	// starved reports whether the host can no longer hold what the volume holds.
-	starved(usage *unix.Statfs_t) (bool, error)
+	// limit makes the quota hold, once the workspace is open.
+	limit(ctx context.Context, v *Volume) error
+	exhausted(v *Volume) ([]sandbox.DiskResource, error)
 	close() error
 }
 
@@ -56,41 +65,50 @@ type Volume struct {
 	quota      Quota
 	backing    backing
 	identity   fs.FileInfo
-	reused     bool
+
+	persistent, reused bool
+	unmounted          bool
 }
 
-// Create mounts a new volume under the parent directory. The owner is the uid
-// and gid of the sandbox's user.
-func Create(backend Backend, parent string, quota Quota, owner int) (_ *Volume, err error) {
+// Create mounts a new ephemeral volume under the parent directory. The owner is
+// the uid and gid of the sandbox's user.
+func Create(ctx context.Context, backend Backend, parent string, quota Quota, owner int) (*Volume, error) {
 	v := &Volume{quota: quota}
-	if v.mountPoint, err = os.MkdirTemp(parent, "volume-"); err != nil {
+	if err := v.open(ctx, parent, owner, func() (backing, error) { return backend.mount(v.mountPoint, quota) }); err != nil {
 		return nil, err
+	}
+	return v, nil
+}
+
+func (v *Volume) open(ctx context.Context, parent string, owner int, mount func() (backing, error)) (err error) {
+	if v.mountPoint, err = os.MkdirTemp(parent, "volume-"); err != nil {
+		return err
 	}
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, v.Erase())
+			err = errors.Join(err, v.Unmount())
 		}
 	}()
-	if v.backing, err = backend.mount(v.mountPoint, quota); err != nil {
-		return nil, err
+	if v.backing, err = mount(); err != nil {
+		return err
 	}
 	if err := v.openWorkspace(owner); err != nil {
-		return nil, err
+		return err
 	}
-	if err := v.backing.trim(v.mountPoint, quota); err != nil {
-		return nil, fmt.Errorf("setting the quota: %w", err)
+	if err := v.backing.limit(ctx, v); err != nil {
+		return fmt.Errorf("setting the quota: %w", err)
 	}
-	return v, nil
+	return nil
 }
 
 func (v *Volume) workspacePath() string { return filepath.Join(v.mountPoint, workspaceDirectory) }
 
 func (v *Volume) openWorkspace(owner int) error {
-	root, err := makeDirectory(v.workspacePath())
+	root, err := v.openDirectory(workspaceDirectory)
 	if err != nil {
 		return err
 	}
-	state, err := makeDirectory(filepath.Join(v.mountPoint, stateDirectory))
+	state, err := v.openDirectory(stateDirectory)
 	if err == nil {
 		v.identity, err = root.Stat()
 	}
@@ -99,15 +117,40 @@ func (v *Volume) openWorkspace(owner int) error {
 		state.Close()
 		return err
 	}
-	v.Workspace, err = workspace.Open(workspace.Config{Root: root, State: state, UID: owner, GID: owner, HashBudget: v.quota.Bytes})
+	v.Workspace, err = workspace.Open(workspace.Config{
+		Root: root, State: state, UID: owner, GID: owner, HashBudget: v.quota.Bytes, Durable: v.persistent,
+	})
 	return err
 }
 
-func makeDirectory(path string) (*os.File, error) {
-	if err := os.Mkdir(path, 0o700); err != nil {
-		return nil, err
+func (v *Volume) openDirectory(name string) (*os.File, error) {
+	path := filepath.Join(v.mountPoint, name)
+	if !v.reused {
+		if err := os.Mkdir(path, 0o700); err != nil {
+			return nil, err
+		}
 	}
-	return os.Open(path)
+	return os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+}
+
+// BeginCommand notes the state of the files.
+func (v *Volume) BeginCommand(ctx context.Context) error {
+	if d, polled := v.backing.(*directory); polled {
+		if err := d.beginCommand(ctx, v); err != nil {
+			return err
+		}
+	}
+	return v.Workspace.BeginCommand(ctx)
+}
+
+// Write implements [sandbox.Workspace].
+func (v *Volume) Write(ctx context.Context, name string, from io.Reader, options sandbox.WriteOptions) (sandbox.Transfer, error) {
+	if d, polled := v.backing.(*directory); polled {
+		if err := d.admitWrite(ctx, v); err != nil {
+			return sandbox.Transfer{}, err
+		}
+	}
+	return v.Workspace.Write(ctx, name, from, options)
 }
 
 // Export returns the workspace as a detached mount, for a runtime to attach
@@ -132,44 +175,41 @@ func (v *Volume) Verify() error {
 }
 
 // Exhausted lists what the volume has run out of.
-func (v *Volume) Exhausted() ([]sandbox.DiskResource, error) {
-	usage, err := statfs(v.mountPoint)
-	if err != nil {
-		return nil, err
-	}
+func (v *Volume) Exhausted() ([]sandbox.DiskResource, error) { return v.backing.exhausted(v) }
+
+// usedUp lists what a file system has run out of.
+func usedUp(usage *unix.Statfs_t) []sandbox.DiskResource {
 	var exhausted []sandbox.DiskResource
-	if int64(usage.Bavail)*usage.Bsize <= fullSlackBytes {
+	if freeBytes(usage) <= fullSlackBytes {
 		exhausted = append(exhausted, sandbox.DiskBytes)
 	}
 	if usage.Ffree == 0 {
 		exhausted = append(exhausted, sandbox.DiskInodes)
 	}
-	starved, err := v.backing.starved(usage)
-	if starved {
-		exhausted = append(exhausted, sandbox.DiskHost)
-	}
-	return exhausted, err
+	return exhausted
 }
+
+func freeBytes(usage *unix.Statfs_t) int64 { return int64(usage.Bavail) * usage.Bsize }
 
 // fullSlackBytes is the free space at which a volume counts as full. ext4
 // refuses a write while a few blocks are still free.
 const fullSlackBytes = 16 << 10
 
-// Erase unmounts the volume, and with that discards its content. It carries on
-// past a failed step, and may be called again.
-func (v *Volume) Erase() error {
+// Unmount discards the content of an ephemeral volume, and keeps that of a
+// persistent one. It carries on past a failed step, and may be called again.
+func (v *Volume) Unmount() error {
 	var errs []error
 	if v.Workspace != nil {
 		errs = append(errs, v.Close())
 	}
-	if v.backing != nil {
+	if v.backing != nil && !v.unmounted {
 		// Detach, as a transfer may still hold a file open.
 		err := unix.Unmount(v.mountPoint, unix.MNT_DETACH)
 		if err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOENT) {
 			errs = append(errs, fmt.Errorf("unmounting the volume: %w", err))
 		}
 		errs = append(errs, v.backing.close())
-		v.backing = nil
+		v.unmounted = true
 	}
 	// This also removes the copies of the mount that younger sandboxes'
 	// namespaces inherited, which would keep the volume alive.

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// TestTheQuotaIsExact mounts real volumes, at the ends of each range and between.
-func TestTheQuotaIsExact(t *testing.T) {
+// privateMounts returns the backend with root.
+func privateMounts(t *testing.T) Backend {
 	// The thread keeps its mounts to itself, and ends with the test.
 	runtime.LockOSThread()
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
@@ -22,14 +22,20 @@ func TestTheQuotaIsExact(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return onDisk
+}
+
+// TestTheQuotaIsExact mounts real volumes, at the ends of each range and between.
+func TestTheQuotaIsExact(t *testing.T) {
+	onDisk := privateMounts(t)
 	quotas := []Quota{{1 << 20, 1}, {1 << 20, 1_000_000}, {256 << 30, 1}, {256 << 30, 1_000_000}, {4 << 30, 100_000}}
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 25 {
 		quotas = append(quotas, Quota{Bytes: 1<<20 + random.Int64N(1<<(20+random.IntN(15))), Inodes: 1 + random.Int64N(1<<random.IntN(20))})
 	}
-	for _, backend := range []Backend{onDisk, InMemory()} {
+	for _, backend := range []Backend{onDisk, InMemory(0)} {
 		for _, quota := range quotas {
-			v, err := Create(backend, t.TempDir(), quota, 1000)
+			v, err := Create(t.Context(), backend, t.TempDir(), quota, 1000)
 			if err != nil {
 				t.Fatalf("%s, %+v: %v", backend, quota, err)
 			}
@@ -40,7 +46,7 @@ func TestTheQuotaIsExact(t *testing.T) {
 				t.Errorf("%s, %+v: the room is off by %d bytes, with %d inodes", backend, quota, off, usage.Ffree)
 			}
 			for range 2 {
-				if err := v.Erase(); err != nil {
+				if err := v.Unmount(); err != nil {
 					t.Fatal(err)
 				}
 			}

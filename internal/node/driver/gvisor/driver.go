@@ -41,6 +41,8 @@ type Driver struct {
 	runsc, guest string
 	sidecars     string
 	volumes      volume.Backend
+	// store is nil on a node that keeps no persistent volumes.
+	store *volume.Store
 	// user is the uid and gid of commands.
 	user int
 }
@@ -58,7 +60,7 @@ func New(config Config) (*Driver, error) {
 		runsc:    filepath.Join(config.Programs, "glovebox-runsc"),
 		guest:    filepath.Join(config.Programs, "glovebox-guest"),
 		sidecars: filepath.Join(config.Directory, "gvisor-bin"),
-		volumes:  volume.InMemory(),
+		volumes:  volume.InMemory(config.DiskFloorBytes),
 	}
 	for _, program := range []string{d.runsc, d.guest} {
 		if _, err := os.Stat(program); err != nil {
@@ -75,6 +77,12 @@ func New(config Config) (*Driver, error) {
 			return nil, err
 		}
 		d.user = sandboxUser
+	}
+	if config.Volumes != "" {
+		var err error
+		if d.store, err = volume.OpenStore(d.volumes, config.Volumes); err != nil {
+			return nil, err
+		}
 	}
 	errs := []error{os.Mkdir(d.sidecars, 0o700)}
 	for _, name := range sidecarNames {
@@ -144,6 +152,13 @@ func (d *Driver) Describe() sandbox.Description {
 	} {
 		if !d.Cgroups.Has(gap.controller) {
 			description.Gaps = append(description.Gaps, sandbox.Gap{Limit: gap.limit, Effect: gap.effect, Fix: fix})
+		}
+	}
+	if d.store != nil && !d.HostRoot {
+		for _, limit := range []string{"workspace_bytes", "inodes_max"} {
+			description.Gaps = append(description.Gaps, sandbox.Gap{
+				Limit: limit, Effect: "metered in a persistent workspace, with no hard cap behind it", Fix: "run as root",
+			})
 		}
 	}
 	return description

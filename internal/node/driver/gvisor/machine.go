@@ -29,8 +29,8 @@ type machine struct {
 }
 
 // Create implements [driver.Driver].
-func (d *Driver) Create(_ context.Context, digest sandbox.Digest, limits sandbox.Limits, volumeID string) (_ driver.Machine, err error) {
-	if volumeID != "" {
+func (d *Driver) Create(ctx context.Context, digest sandbox.Digest, limits sandbox.Limits, volumeID string) (_ driver.Machine, err error) {
+	if volumeID != "" && d.store == nil {
 		return nil, errNoVolumes
 	}
 	m := &machine{driver: d, limits: limits}
@@ -45,6 +45,11 @@ func (d *Driver) Create(_ context.Context, digest sandbox.Digest, limits sandbox
 	if err := checkHidden(d.Directory, m.root.Binds); err != nil {
 		return nil, err
 	}
+	if d.store != nil {
+		if err := checkHidden(d.Volumes, m.root.Binds); err != nil {
+			return nil, err
+		}
+	}
 	if m.bundle, err = os.MkdirTemp(d.Directory, "sandbox-"); err != nil {
 		return nil, err
 	}
@@ -56,7 +61,12 @@ func (d *Driver) Create(_ context.Context, digest sandbox.Digest, limits sandbox
 		return nil, err
 	}
 	quota := volume.Quota{Bytes: int64(limits.WorkspaceBytes), Inodes: limits.InodesMax}
-	if m.volume, err = volume.Create(d.volumes, d.Directory, quota, d.user); err != nil {
+	if volumeID == "" {
+		m.volume, err = volume.Create(ctx, d.volumes, d.Directory, quota, d.user)
+	} else {
+		m.volume, err = d.store.Mount(ctx, volumeID, d.Directory, quota, d.user)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return m, nil
@@ -65,7 +75,12 @@ func (d *Driver) Create(_ context.Context, digest sandbox.Digest, limits sandbox
 var errNoVolumes = sandbox.ErrRejected.Errorf("this node keeps no persistent workspaces; use an ephemeral one, or `glovebox serve`")
 
 // DeleteVolume implements [driver.Driver].
-func (d *Driver) DeleteVolume(string) error { return errNoVolumes }
+func (d *Driver) DeleteVolume(volumeID string) error {
+	if d.store == nil {
+		return errNoVolumes
+	}
+	return d.store.Delete(volumeID)
+}
 
 // checkHidden refuses an image that would show sandboxes the node's own directory.
 func checkHidden(directory string, binds []string) error {
@@ -136,7 +151,7 @@ func (m *machine) Remove() error {
 		}
 	}
 	if m.volume != nil {
-		errs = append(errs, m.volume.Erase())
+		errs = append(errs, m.volume.Unmount())
 	}
 	if m.bundle != "" {
 		errs = append(errs, os.RemoveAll(m.bundle))

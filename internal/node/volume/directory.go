@@ -1,0 +1,116 @@
+package volume
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/workspace"
+)
+
+func (tmpfs) makeKept(path string, _ Quota) error { return os.Mkdir(path, 0o700) }
+
+func (tmpfs) openKept(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+}
+
+func (t tmpfs) mountKept(target string, file *os.File) (backing, error) {
+	if err := unix.Mount(file.Name(), target, "", unix.MS_BIND, ""); err != nil {
+		return nil, fmt.Errorf("binding the volume's directory: %w", err)
+	}
+	return &directory{lock: file, floorBytes: t.floorBytes}, nil
+}
+
+// directory is a persistent volume on a node without root. No file system holds
+// it to its quota, so it is walked instead, and can overshoot between two walks.
+type directory struct {
+	lock       *os.File
+	floorBytes int64
+
+	mu sync.Mutex
+	// usage stands until staleAt.
+	usage   workspace.Usage
+	staleAt time.Time
+	// began is the usage before the command.
+	began workspace.Usage
+}
+
+// A walk that takes longer than quickWalk is followed by a rest of restFactor
+// times its length, so that a large workspace doesn't keep a core busy.
+const (
+	quickWalk  = 10 * time.Millisecond
+	restFactor = 4
+)
+
+// measure brings usage up to date. The caller holds mu.
+func (d *directory) measure(ctx context.Context, v *Volume) error {
+	start := time.Now()
+	if start.Before(d.staleAt) {
+		return nil
+	}
+	usage, err := v.Measure(ctx)
+	if err != nil {
+		return err
+	}
+	d.usage = usage
+	if took := time.Since(start); took > quickWalk {
+		d.staleAt = time.Now().Add(restFactor * took)
+	}
+	return nil
+}
+
+// limit admits a volume that is over its quota: any command may have left it so.
+func (*directory) limit(context.Context, *Volume) error { return nil }
+
+func (d *directory) beginCommand(ctx context.Context, v *Volume) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.staleAt = time.Time{}
+	err := d.measure(ctx, v)
+	d.began = d.usage
+	return err
+}
+
+func (d *directory) admitWrite(ctx context.Context, v *Volume) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if err := d.measure(ctx, v); err != nil {
+		return err
+	}
+	if d.usage.Bytes >= v.quota.Bytes || d.usage.Inodes >= v.quota.Inodes {
+		return sandbox.ErrWorkspaceFull.Errorf("the workspace is full; delete files, or raise workspace_bytes or inodes_max")
+	}
+	return nil
+}
+
+// exhausted counts only growth, so that a command which starts over the quota
+// can delete files, and still can't add any.
+func (d *directory) exhausted(v *Volume) ([]sandbox.DiskResource, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if err := d.measure(context.Background(), v); err != nil {
+		return nil, err
+	}
+	var exhausted []sandbox.DiskResource
+	if d.usage.Bytes > max(v.quota.Bytes, d.began.Bytes) {
+		exhausted = append(exhausted, sandbox.DiskBytes)
+	}
+	if d.usage.Inodes > max(v.quota.Inodes, d.began.Inodes) || d.usage.Incomplete && !d.began.Incomplete {
+		exhausted = append(exhausted, sandbox.DiskInodes)
+	}
+	host, err := statfs(v.mountPoint)
+	if err != nil {
+		return exhausted, err
+	}
+	if freeBytes(host) < d.floorBytes && d.usage.Bytes > d.began.Bytes {
+		exhausted = append(exhausted, sandbox.DiskHost)
+	}
+	return exhausted, nil
+}
+
+func (d *directory) close() error { return d.lock.Close() }
