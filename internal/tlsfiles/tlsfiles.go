@@ -2,9 +2,11 @@
 package tlsfiles
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"time"
@@ -13,11 +15,13 @@ import (
 // reloadInterval is how soon a renewed certificate is served.
 const reloadInterval = 10 * time.Second
 
+const maxFileBytes = 4 << 20
+
 // Server returns the configuration of a server. It reads the files again as
 // connections come, so a renewal needs no restart; while they can't be read, as
 // between the writes of the two, the last good pair serves.
 func Server(certificateFile, keyFile string) (*tls.Config, error) {
-	current, err := tls.LoadX509KeyPair(certificateFile, keyFile)
+	current, err := loadPair(certificateFile, keyFile)
 	if err != nil {
 		return nil, fmt.Errorf("can't load the certificate %q with the key %q (%w); give a PEM chain and its private key", certificateFile, keyFile, err)
 	}
@@ -28,7 +32,7 @@ func Server(certificateFile, keyFile string) (*tls.Config, error) {
 		defer mu.Unlock()
 		if time.Since(loadedAt) >= reloadInterval {
 			loadedAt = time.Now()
-			if renewed, err := tls.LoadX509KeyPair(certificateFile, keyFile); err == nil {
+			if renewed, err := loadPair(certificateFile, keyFile); err == nil {
 				current = renewed
 			}
 		}
@@ -44,7 +48,7 @@ func Client(caFile string) (*tls.Config, error) {
 	if caFile == "" {
 		return config, nil
 	}
-	text, err := os.ReadFile(caFile)
+	text, err := readPEM(caFile)
 	if err != nil {
 		return nil, fmt.Errorf("can't read the certificate authority (%w); check the path", err)
 	}
@@ -52,4 +56,30 @@ func Client(caFile string) (*tls.Config, error) {
 		return nil, fmt.Errorf("%q holds no certificate; give the authority's, in PEM", caFile)
 	}
 	return config, nil
+}
+
+func loadPair(certificateFile, keyFile string) (tls.Certificate, error) {
+	chain, err := readPEM(certificateFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := readPEM(keyFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(chain, key)
+}
+
+// readPEM drops a byte order mark, which would hide the first block.
+func readPEM(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("%q is over %d MiB", path, maxFileBytes>>20)
+	}
+	return bytes.TrimPrefix(text, []byte("\uFEFF")), err
 }
