@@ -1,31 +1,44 @@
-// Command glovebox-node is the execution service. It holds no secret, and is
-// the only program that touches a runtime. `glovebox` starts it.
+// Command glovebox-node is the execution service. It holds no tenant's secret,
+// and is the only program that touches a runtime. `glovebox` starts it as a
+// child; with --config, it is a service of its own.
 package main
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
+	"io"
 	"log/slog"
-	"net"
 	"os"
 	"os/exec"
-	"os/signal"
-	"path/filepath"
 	"strings"
-	"syscall"
 
-	"github.com/glovebox-sh/glovebox/internal/datadir"
-	"github.com/glovebox-sh/glovebox/internal/node"
-	"github.com/glovebox-sh/glovebox/internal/node/driver/gvisor"
-	"github.com/glovebox-sh/glovebox/internal/node/home"
-	"github.com/glovebox-sh/glovebox/internal/node/image"
+	"github.com/glovebox-sh/glovebox/internal/node/daemon"
 	"github.com/glovebox-sh/glovebox/internal/node/privilege"
-	"github.com/glovebox-sh/glovebox/internal/sandbox"
-	"github.com/glovebox-sh/glovebox/internal/sandbox/fake"
 	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
 )
+
+const help = `Run sandboxes for a control plane, as a service of its own over TLS.
+On one machine there is no need to: "glovebox serve" starts its own node.
+
+Usage:
+  glovebox-node --config FILE [--data-dir DIR]
+
+Flags:
+  --config FILE    the settings, in YAML
+  --data-dir DIR   where images and volumes are kept, in place of data_dir
+  --help           show this
+
+The least that the settings must say:
+  node:
+    id: node-1
+    listen: 0.0.0.0:7071
+    tls: {certificate_file: node.crt, key_file: node.key}
+    credential_file: node.credential    # openssl rand -hex 32
+    control_url: https://control.internal:7070
+
+SIGTERM ends the node's sandboxes, delivers the last results, and exits with 0.
+`
 
 func main() {
 	err := run(os.Args[1:])
@@ -39,78 +52,23 @@ func main() {
 }
 
 func run(args []string) error {
-	var settings nodewire.Settings
-	if json.Unmarshal([]byte(strings.Join(args, "")), &settings) != nil {
-		return errors.New("glovebox starts this program; try `glovebox run -- PROGRAM`")
-	}
-	if err := settings.Production.Check(sandbox.Description{Mechanism: settings.Mechanism}, ""); err != nil {
-		return err
-	}
-	control := os.NewFile(nodewire.PrivateFD, "control")
-	switch settings.Mechanism {
-	case sandbox.GVisor:
-		if err := privilege.Confine(control); err != nil {
-			return err
-		}
-		return serveGVisor(control, settings)
-	case sandbox.Fake:
-		return serve(control, fake.NewNode(), func() error { return nil })
-	default:
-		return fmt.Errorf("this release has no driver for the mechanism %q; use %q", settings.Mechanism, sandbox.GVisor)
-	}
-}
-
-func serveGVisor(control *os.File, settings nodewire.Settings) (err error) {
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
-	self, err := os.Executable()
-	if err != nil {
+	if daemon.IsEmbedded(args) {
+		return daemon.RunEmbedded(args, log)
+	}
+	flags := flag.NewFlagSet("", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	configFile, dataDir := flags.String("config", "", ""), flags.String("data-dir", "", "")
+	switch err := flags.Parse(args); {
+	case errors.Is(err, flag.ErrHelp):
+		_, err := fmt.Print(help)
 		return err
+	case err != nil:
+		return fmt.Errorf("%w; see --help", err)
+	case flags.NArg() > 0:
+		return fmt.Errorf("%.80q is not a flag; see --help", flags.Arg(0))
+	case *configFile == "":
+		return errors.New("no settings were named; give --config FILE, or let `glovebox serve` start its own node")
 	}
-	data, err := datadir.Open(settings.DataDir)
-	if err != nil {
-		return err
-	}
-	own, err := home.Claim(data.Nodes(), log)
-	if err != nil {
-		return data.Explain(err)
-	}
-	defer func() { err = errors.Join(err, own.Release()) }()
-	images, err := image.Open(data.Images())
-	if err != nil {
-		return data.Explain(err)
-	}
-	size, err := own.HostSize()
-	if err != nil {
-		return err
-	}
-	driver, err := gvisor.New(gvisor.Config{
-		Programs: filepath.Dir(self), Directory: own.Directory, Images: images, Cgroups: own.Cgroups,
-		HostRoot: privilege.HostRoot(), DiskFloorBytes: int64(settings.Capacity.FreeDiskBytes),
-	})
-	if err != nil {
-		return data.Explain(err)
-	}
-	if err := settings.Production.Check(driver.Describe(), ""); err != nil {
-		return err
-	}
-	service := node.New(node.Config{
-		Driver: driver, Images: images, Host: node.Host{Size: size, FreeDisk: own.FreeDisk},
-		Ceilings: settings.Ceilings, Capacity: settings.Capacity, Production: settings.Production, Log: log,
-		Egress: settings.Egress.Listed, EgressOptions: settings.Egress.Options(),
-	})
-	return serve(control, service, func() error { return service.Shutdown(context.Background()) })
-}
-
-// serve answers control until it hangs up, or a signal says to stop.
-func serve(control *os.File, service sandbox.Node, shutdown func() error) error {
-	conn, err := net.FileConn(control)
-	if err != nil {
-		return fmt.Errorf("descriptor %d is not control's socket: %w", nodewire.PrivateFD, err)
-	}
-	control.Close()
-	// Control takes the log's reader with it when it dies, and we must still clean up.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	stopping, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	return nodewire.ServePrivate(stopping, conn, service, shutdown)
+	return daemon.RunService(*configFile, *dataDir, log)
 }

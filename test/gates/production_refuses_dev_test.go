@@ -57,7 +57,7 @@ func TestProductionRefusesDev(t *testing.T) {
 		child, err := embedded.Start(t.Context(), install.Programs, settings, t.Output())
 		must(t, err)
 		defer func() { must(t, child.Close()) }()
-		spec := (&product.Node{Node: child, Digest: digest}).Spec(t)
+		spec := (&product.Client{Node: child, Digest: digest}).Spec(t)
 		spec.ImageDigest = sandbox.HostImage
 		if _, err := child.Provision(t.Context(), spec); !errors.Is(err, sandbox.ErrRejected) {
 			t.Errorf("provisioning the host image gave %v", err)

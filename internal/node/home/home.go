@@ -4,7 +4,8 @@
 // A node holds a lock on its directory for as long as it lives. The kernel
 // releases the lock however the node ends, so a directory that can be locked
 // belongs to nobody. Processes, mounts and loop devices need no reclaiming: the
-// kernel ends them with the node's namespaces.
+// kernel ends them with the node's namespaces. Persistent volumes are outside the
+// home, under a lock of their own.
 package home
 
 import (

@@ -30,11 +30,11 @@ func HostRoot() bool {
 	return initialNamespace && os.Geteuid() == 0
 }
 
-// Confine runs the program again in its namespaces, with the inherited file as
-// descriptor 3. It returns nil only in that new process. Elsewhere it returns
-// an error, which is an [exec.ExitError] once the new process has ended, or
-// [ErrFinished] if it ended well.
-func Confine(inherited *os.File) error {
+// Confine runs the program again in its namespaces, with the arguments, and the
+// files that it inherited as descriptors 3 and up. It returns nil only in that
+// new process. Elsewhere it returns an error, which is an [exec.ExitError] once
+// the new process has ended, or [ErrFinished] if it ended well.
+func Confine(args []string, inherited ...*os.File) error {
 	if os.Args[0] == confinedName {
 		if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 			return explain(err)
@@ -45,7 +45,7 @@ func Confine(inherited *os.File) error {
 	if err != nil {
 		return err
 	}
-	args := append([]string{confinedName}, os.Args[1:]...)
+	args = append([]string{confinedName}, args...)
 	// Namespaces and the parent-death signal belong to a thread.
 	runtime.LockOSThread()
 	if HostRoot() {
@@ -61,10 +61,10 @@ func Confine(inherited *os.File) error {
 var ErrFinished = errors.New("the confined node has finished")
 
 // runInUserNamespace needs a child, as a process with threads can't enter one.
-func runInUserNamespace(program string, args []string, inherited *os.File) error {
+func runInUserNamespace(program string, args []string, inherited []*os.File) error {
 	child := &exec.Cmd{
 		Path: program, Args: args, Env: []string{},
-		Stderr: os.Stderr, ExtraFiles: []*os.File{inherited},
+		Stderr: os.Stderr, ExtraFiles: inherited,
 		SysProcAttr: &syscall.SysProcAttr{
 			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS,
 			UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
@@ -73,11 +73,13 @@ func runInUserNamespace(program string, args []string, inherited *os.File) error
 		},
 	}
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, unix.SIGINT, unix.SIGTERM)
+	signal.Notify(signals, unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
 	if err := child.Start(); err != nil {
 		return explain(err)
 	}
-	inherited.Close()
+	for _, file := range inherited {
+		file.Close()
+	}
 	go func() {
 		for received := range signals {
 			_ = child.Process.Signal(received) // It may have just ended.

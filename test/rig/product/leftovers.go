@@ -25,14 +25,18 @@ type nodeWatch struct {
 	ids []string
 }
 
-func watchNodes(tb testing.TB, directory string) *nodeWatch {
+func watchNodes(tb testing.TB) *nodeWatch {
 	tb.Helper()
 	fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
 	must(tb, err)
 	tb.Cleanup(func() { unix.Close(fd) })
-	_, err = unix.InotifyAddWatch(fd, directory, unix.IN_CREATE)
-	must(tb, err)
 	return &nodeWatch{fd: fd}
+}
+
+func (w *nodeWatch) add(tb testing.TB, directory string) {
+	tb.Helper()
+	_, err := unix.InotifyAddWatch(w.fd, directory, unix.IN_CREATE)
+	must(tb, err)
 }
 
 func (w *nodeWatch) seen() []string {
@@ -85,8 +89,24 @@ func (i *Installation) Cgroups() []string {
 	return paths
 }
 
-// Leftovers lists what the installation has on the machine, apart from images.
-// Each line begins with process, mount, loop, cgroup or file.
+// inDataDirs returns the paths that match a pattern in any data directory.
+func (i *Installation) inDataDirs(pattern string) []string {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	var paths []string
+	for _, directory := range i.dataDirs {
+		matches, _ := filepath.Glob(filepath.Join(directory, pattern)) // The patterns are well formed.
+		paths = append(paths, matches...)
+	}
+	return paths
+}
+
+// Volumes returns the paths of the persistent volumes of all the installation's nodes.
+func (i *Installation) Volumes() []string { return i.inDataDirs("volumes/*/*") }
+
+// Leftovers lists what the installation has on the machine, apart from what is
+// meant to last: images, persistent volumes and control's records. Each line
+// begins with process, mount, loop, cgroup or file.
 func (i *Installation) Leftovers() []string {
 	var found []string
 	mountTables := []string{"/proc/self/mountinfo"}
@@ -97,23 +117,27 @@ func (i *Installation) Leftovers() []string {
 		}
 	}
 	for _, table := range mountTables {
-		if mounts, _ := os.ReadFile(table); bytes.Contains(mounts, []byte(" "+i.DataDir+"/")) {
+		mounts, _ := os.ReadFile(table)
+		if slices.ContainsFunc(i.inDataDirs("."), func(directory string) bool { return bytes.Contains(mounts, []byte(" "+directory+"/")) }) {
 			found = append(found, "mount in "+table)
 		}
+	}
+	owners := slices.Clone(i.nodes.seen())
+	for _, volumes := range i.inDataDirs("volumes/*") {
+		owners = append(owners, filepath.Base(volumes))
 	}
 	backings, _ := filepath.Glob("/sys/block/loop*/loop/backing_file")
 	for _, backing := range backings {
 		// Once the node's mounts are gone, the path may have lost its beginning.
 		file, _ := os.ReadFile(backing)
-		if slices.ContainsFunc(i.nodes.seen(), func(id string) bool { return bytes.Contains(file, []byte("/"+id+"/")) }) {
+		if slices.ContainsFunc(owners, func(id string) bool { return bytes.Contains(file, []byte("/"+id+"/")) }) {
 			found = append(found, "loop "+backing)
 		}
 	}
 	for _, path := range i.Cgroups() {
 		found = append(found, "cgroup "+path)
 	}
-	files, _ := filepath.Glob(filepath.Join(i.nodesDir(), "*"))
-	for _, file := range files {
+	for _, file := range i.inDataDirs("nodes/*") {
 		found = append(found, "file "+file)
 	}
 	return found

@@ -4,9 +4,11 @@ package product
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -18,33 +20,60 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
-// Node is a real glovebox-node, reached through its RPC client.
-type Node struct {
-	*embedded.Node
+// Client is the RPC client of a real glovebox-node.
+type Client struct {
+	sandbox.Node
 	// Digest is the image that new sandboxes boot.
 	Digest sandbox.Digest
+
+	granted egress.Policy
+}
+
+// Node is a glovebox-node that is the test's child, as it would be control's.
+type Node struct {
+	*Client
+	Description sandbox.Description
 	// Stop ends the node before its test does.
 	Stop func() error
 
-	granted egress.Policy
-	log     nodeLog
+	id    string
+	child *embedded.Node
+	log   nodeLog
+}
+
+// JudgeFunc implements [sandbox.Judge].
+type JudgeFunc func(sandboxIDs []string) (condemned []string, err error)
+
+// Judge calls f.
+func (f JudgeFunc) Judge(_ context.Context, sandboxIDs []string) ([]string, error) {
+	return f(sandboxIDs)
 }
 
 // StartNode starts a node with root, under the default settings and the changes,
-// until the test ends.
+// until the test ends. It takes over the persistent volumes of one that has ended.
 func (i *Installation) StartNode(tb testing.TB, image sandbox.Digest, changes ...func(*config.Settings)) *Node {
 	tb.Helper()
 	settings := config.Default()
 	for _, change := range changes {
 		change(settings)
 	}
-	n := &Node{Digest: image, granted: settings.GrantedEgress()}
+	i.starting.Lock()
+	defer i.starting.Unlock()
+	n := &Node{id: strings.ToLower(rand.Text())}
+	if ended := slices.IndexFunc(i.embedded, func(other *Node) bool { return isClosed(other.child.Done()) }); ended >= 0 {
+		n.id = i.embedded[ended].id
+		i.embedded = slices.Delete(i.embedded, ended, ended+1)
+	}
+	forNode := settings.ForNode(i.DataDir)
+	forNode.NodeID = cmp.Or(settings.Node.ID, n.id)
 	var err error
-	n.Node, err = embedded.Start(tb.Context(), i.Programs, settings.ForNode(i.DataDir), &n.log)
+	n.child, err = embedded.StartSupervised(tb.Context(), i.Programs, forNode, JudgeFunc(func([]string) ([]string, error) { return nil, nil }), &n.log)
 	must(tb, err)
+	i.embedded = append(i.embedded, n)
+	n.Client, n.Description = &Client{Node: n.child, Digest: image, granted: settings.GrantedEgress()}, n.child.Description
 	var once sync.Once
 	n.Stop = func() (err error) {
-		once.Do(func() { err = n.Close() })
+		once.Do(func() { err = n.child.Close() })
 		return err
 	}
 	tb.Cleanup(func() {
@@ -55,6 +84,18 @@ func (i *Installation) StartNode(tb testing.TB, image sandbox.Digest, changes ..
 		must(tb, err)
 	})
 	return n
+}
+
+// Pid returns the node's process id.
+func (n *Node) Pid() int { return n.child.Pid() }
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
 }
 
 // Allowing is the change of settings that --allow makes, for each HOST:PORT.
@@ -69,15 +110,17 @@ func Allowing(tb testing.TB, destinations ...string) func(*config.Settings) {
 }
 
 // Log returns what the node has logged. It is whole once the node has stopped.
-func (n *Node) Log() string {
-	n.log.mu.Lock()
-	defer n.log.mu.Unlock()
-	return n.log.text.String()
-}
+func (n *Node) Log() string { return n.log.String() }
 
 type nodeLog struct {
 	mu   sync.Mutex
 	text strings.Builder
+}
+
+func (l *nodeLog) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
 }
 
 func (l *nodeLog) Write(line []byte) (int, error) {
@@ -88,7 +131,7 @@ func (l *nodeLog) Write(line []byte) (int, error) {
 
 // Spec returns the spec of a new sandbox, with limits low enough that a
 // workload which fills them can't trouble the machine.
-func (n *Node) Spec(tb testing.TB) sandbox.Spec {
+func (n *Client) Spec(tb testing.TB) sandbox.Spec {
 	tb.Helper()
 	spec := sandbox.Spec{
 		EnvironmentID: rand.Text(), TenantID: "tenant-a", RunID: rand.Text(), LeaseEpoch: 1, ImageDigest: n.Digest,
@@ -108,11 +151,11 @@ func (n *Node) Spec(tb testing.TB) sandbox.Spec {
 type Sandbox struct {
 	sandbox.Workspace
 	Handle sandbox.Handle
-	node   *Node
+	node   *Client
 }
 
-// NewSandbox provisions a sandbox from [Node.Spec] and the changes, until the test ends.
-func (n *Node) NewSandbox(tb testing.TB, changes ...func(*sandbox.Spec)) *Sandbox {
+// NewSandbox provisions a sandbox from [Client.Spec] and the changes, until the test ends.
+func (n *Client) NewSandbox(tb testing.TB, changes ...func(*sandbox.Spec)) *Sandbox {
 	tb.Helper()
 	spec := n.Spec(tb)
 	for _, change := range changes {

@@ -17,6 +17,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -39,6 +40,14 @@ type Installation struct {
 
 	user  *syscall.Credential
 	nodes *nodeWatch
+
+	mu sync.Mutex
+	// dataDirs holds DataDir, and that of each [Service].
+	dataDirs []string
+
+	// starting guards embedded.
+	starting sync.Mutex
+	embedded []*Node
 }
 
 // Root returns the top of the checkout.
@@ -73,23 +82,38 @@ func install(tb testing.TB, user *syscall.Credential) *Installation {
 	tb.Cleanup(func() { must(tb, os.RemoveAll(top)) })
 	must(tb, os.Chmod(top, 0o755))
 	i := &Installation{Programs: filepath.Join(top, "bin"), DataDir: filepath.Join(top, "data"), WorkDir: filepath.Join(top, "work"), user: user}
-	for _, directory := range []string{i.Programs, i.DataDir, i.nodesDir(), i.WorkDir} {
-		must(tb, os.Mkdir(directory, 0o755))
-		if user != nil && directory != i.Programs {
-			must(tb, os.Chown(directory, nobody, nobody))
-		}
-	}
+	must(tb, os.Mkdir(i.Programs, 0o755))
+	i.mkdirForUser(tb, i.WorkDir)
 	for _, name := range programNames {
 		if err := copyFile(filepath.Join(i.Programs, name), filepath.Join(Root(tb), "bin", name)); err != nil {
 			tb.Fatalf("%v; run `make build`", err)
 		}
 	}
-	i.nodes = watchNodes(tb, i.nodesDir())
+	i.nodes = watchNodes(tb)
+	i.addDataDir(tb, i.DataDir)
 	tb.Cleanup(func() { i.AssertNothingLeft(tb) })
 	return i
 }
 
-func (i *Installation) nodesDir() string { return filepath.Join(i.DataDir, "nodes") }
+func (i *Installation) mkdirForUser(tb testing.TB, directory string) {
+	tb.Helper()
+	must(tb, os.Mkdir(directory, 0o755))
+	if i.user != nil {
+		must(tb, os.Chown(directory, nobody, nobody))
+	}
+}
+
+// addDataDir makes a data directory, and has the search for leftovers cover it.
+func (i *Installation) addDataDir(tb testing.TB, directory string) {
+	tb.Helper()
+	nodes := filepath.Join(directory, "nodes")
+	i.mkdirForUser(tb, directory)
+	i.mkdirForUser(tb, nodes)
+	i.nodes.add(tb, nodes)
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.dataDirs = append(i.dataDirs, directory)
+}
 
 func copyFile(to, from string) error {
 	source, err := os.Open(from)

@@ -1,0 +1,132 @@
+// Package daemon puts a node together and serves it: to the control plane whose
+// child it is ([RunEmbedded]), or over TLS as a service of its own ([RunService]).
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/datadir"
+	"github.com/glovebox-sh/glovebox/internal/node"
+	"github.com/glovebox-sh/glovebox/internal/node/driver/gvisor"
+	"github.com/glovebox-sh/glovebox/internal/node/home"
+	"github.com/glovebox-sh/glovebox/internal/node/image"
+	"github.com/glovebox-sh/glovebox/internal/node/privilege"
+	"github.com/glovebox-sh/glovebox/internal/node/reaper"
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/sandbox/fake"
+	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
+)
+
+// daemon is a node, and its ties to control.
+type daemon struct {
+	settings nodewire.Settings
+	log      *slog.Logger
+	// judge is nil for a node without a reaper.
+	judge sandbox.Judge
+	// serve answers control until ctx ends, and calls shutdown before it returns.
+	serve func(ctx context.Context, node sandbox.Node, shutdown func() error) error
+}
+
+type reapableNode interface {
+	sandbox.Node
+	reaper.Node
+}
+
+// confine returns nil only in a process that is fit to run the mechanism. See [privilege.Confine].
+func confine(settings nodewire.Settings, args []string, inherited ...*os.File) error {
+	if err := settings.Production.Check(sandbox.Description{Mechanism: settings.Mechanism}, ""); err != nil {
+		return err
+	}
+	switch settings.Mechanism {
+	case sandbox.GVisor:
+		return privilege.Confine(args, inherited...)
+	case sandbox.Fake:
+		return nil
+	default:
+		return fmt.Errorf("this release has no driver for the mechanism %q; use %q", settings.Mechanism, sandbox.GVisor)
+	}
+}
+
+// run serves until control hangs up, or a signal says to stop.
+func (d *daemon) run() error {
+	// The log's reader may die first, and we must still clean up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	data, err := datadir.Open(d.settings.DataDir)
+	if err != nil {
+		return err
+	}
+	var volumes string
+	if id := d.settings.NodeID; id != "" {
+		volumes = data.Volumes(id)
+		lock, err := home.ClaimVolumes(volumes)
+		if errors.Is(err, home.ErrInUse) {
+			return fmt.Errorf("the node %q is already running on the data directory %q; stop it, or name another with --data-dir", id, data)
+		} else if err != nil {
+			return data.Explain(err)
+		}
+		defer lock.Close()
+	}
+	if d.settings.Mechanism == sandbox.Fake {
+		return d.serveAndReap(ctx, fake.NewNode(), func() error { return nil })
+	}
+	return d.runGVisor(ctx, data, volumes)
+}
+
+func (d *daemon) runGVisor(ctx context.Context, data datadir.Dir, volumes string) (err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	own, err := home.Claim(data.Nodes(), d.log)
+	if err != nil {
+		return data.Explain(err)
+	}
+	defer func() { err = errors.Join(err, own.Release()) }()
+	images, err := image.Open(data.Images())
+	if err != nil {
+		return data.Explain(err)
+	}
+	size, err := own.HostSize()
+	if err != nil {
+		return err
+	}
+	settings := d.settings
+	driver, err := gvisor.New(gvisor.Config{
+		Programs: filepath.Dir(self), Directory: own.Directory, Volumes: volumes, Images: images, Cgroups: own.Cgroups,
+		HostRoot: privilege.HostRoot(), DiskFloorBytes: int64(settings.Capacity.FreeDiskBytes),
+	})
+	if err != nil {
+		return data.Explain(err)
+	}
+	if err := settings.Production.Check(driver.Describe(), ""); err != nil {
+		return err
+	}
+	service := node.New(node.Config{
+		Driver: driver, Images: images, Host: node.Host{Size: size, FreeDisk: own.FreeDisk},
+		Ceilings: settings.Ceilings, Capacity: settings.Capacity, Production: settings.Production, Log: d.log,
+		Egress: settings.Egress.Listed, EgressOptions: settings.Egress.Options(),
+	})
+	return d.serveAndReap(ctx, service, func() error { return service.Shutdown(context.WithoutCancel(ctx)) })
+}
+
+func (d *daemon) serveAndReap(ctx context.Context, service reapableNode, shutdown func() error) error {
+	var reaping sync.WaitGroup
+	defer reaping.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	if d.judge != nil {
+		reaping.Go(func() { reaper.Run(ctx, service, d.judge, time.Duration(d.settings.ReaperInterval), d.log) })
+	}
+	return d.serve(ctx, service, shutdown)
+}
