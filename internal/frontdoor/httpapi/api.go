@@ -17,6 +17,7 @@ import (
 // Services is control, as this front door uses it.
 type Services struct {
 	Authenticator auth.Authenticator
+	Keys          *auth.Keys
 	// Store holds the operations of requests with an Idempotency-Key.
 	Store *store.Store
 	// Ready says why this replica should get no requests, if it shouldn't.
@@ -42,5 +43,6 @@ func New(services Services) http.Handler {
 		RejectUnknownQueryParameters: true,
 	})
 	a.addServiceRoutes()
+	a.addKeyRoutes()
 	return a
 }
