@@ -107,6 +107,9 @@ func TestResultsAreKeptForTenMinutes(t *testing.T) {
 		if q.keeps(command) || q.results.bytes != 0 {
 			t.Errorf("kept too long, in %d bytes", q.results.bytes)
 		}
+		if _, _, err := q.find(command.ID); !errors.Is(err, sandbox.ErrNotFound) || q.cancel(command.ID) != nil {
+			t.Errorf("finding it gives %v, and cancelling it %v", err, q.cancel(command.ID))
+		}
 	})
 }
 
@@ -176,6 +179,12 @@ func TestReattachWindow(t *testing.T) {
 		}
 
 		attach()()
+		wantAfter(29*time.Second, "")
+		// One who never waits is a follower too, until its context ends.
+		ctx, leave := context.WithCancel(t.Context())
+		e.attach(ctx)
+		wantAfter(time.Hour, "")
+		leave()
 		wantAfter(29*time.Second, "")
 		// The window starts again, and only when the last follower leaves.
 		detachOne, detachOther := attach(), attach()

@@ -25,6 +25,8 @@ type program func(*process)
 
 // stubDriver makes machines whose guest is a goroutine.
 type stubDriver struct {
+	reusesVolumes bool
+
 	mu       sync.Mutex
 	machines []*stubMachine
 	programs map[string]program
@@ -191,7 +193,7 @@ func (v stubVolume) Exhausted() ([]sandbox.DiskResource, error) {
 	return v.machine.now().exhausted, nil
 }
 
-func (stubVolume) Reused() bool { return false }
+func (v stubVolume) Reused() bool { return v.machine.driver.reusesVolumes }
 
 func (v stubVolume) Verify() error { return v.machine.driver.call(context.Background(), "Verify") }
 

@@ -5,6 +5,7 @@ package e2e
 import (
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/sandbox/sandboxtest"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
@@ -13,10 +14,14 @@ import (
 // Both suites reach gVisor through the node's RPC client.
 
 func TestEnvironmentContract(t *testing.T) {
-	node := startHostNode(t)
+	node := product.Install(t).StartNode(t, sandbox.HostImage, product.Allowing(t, sandboxtest.ListedHost+":443"))
 	sandboxtest.TestEnvironment(t, func(t *testing.T) sandboxtest.EnvironmentFixture {
 		t.Parallel()
-		return sandboxtest.EnvironmentFixture{Node: node, Spec: func() sandbox.Spec { return node.Spec(t) }}
+		return sandboxtest.EnvironmentFixture{Node: node, Spec: func() sandbox.Spec {
+			spec := node.Spec(t)
+			spec.Egress = egress.Policy{}
+			return spec
+		}}
 	})
 }
 

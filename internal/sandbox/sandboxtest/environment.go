@@ -10,17 +10,23 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/sandbox/fake"
 )
 
+// ListedHost is the one host that a fixture's operator must list, with port 443.
+// Nothing connects to it.
+const ListedHost = "listed.example.com"
+
 // EnvironmentFixture is a node to test.
 type EnvironmentFixture struct {
 	Node sandbox.Node
-	// Spec returns a valid spec with a new id, whose image has a POSIX shell.
+	// Spec returns a valid spec with a new id and no egress, whose image has a
+	// POSIX shell and curl.
 	Spec func() sandbox.Spec
 	// Script tells a node that runs nothing what a command would do. It is nil
 	// for a real node.
 	Script func(argv []string, script fake.Script)
 }
 
-// TestEnvironment checks the contract of [sandbox.Environment].
+// TestEnvironment checks the contracts of [sandbox.Environment],
+// [sandbox.Commands] and [sandbox.Supervision].
 func TestEnvironment(t *testing.T, newFixture func(t *testing.T) EnvironmentFixture) {
 	for _, test := range []struct {
 		name string
@@ -43,6 +49,18 @@ func TestEnvironment(t *testing.T, newFixture func(t *testing.T) EnvironmentFixt
 		{"RunsAtMostOnce", environmentTest.runsAtMostOnce},
 		{"Reattach", environmentTest.reattach},
 		{"CommandsTakeTurns", environmentTest.commandsTakeTurns},
+		{"AttachToFinished", environmentTest.attachToFinished},
+		{"UnknownCommand", environmentTest.unknownCommand},
+		{"LeavingNeverKills", environmentTest.leavingNeverKills},
+		{"CancelByID", environmentTest.cancelByID},
+		{"AttachedCallersOutliveTheSandbox", environmentTest.attachedCallersOutliveTheSandbox},
+		{"SandboxesAreListed", environmentTest.sandboxesAreListed},
+		{"IdleTime", environmentTest.idleTime},
+		{"BusyIsNotIdle", environmentTest.busyIsNotIdle},
+		{"ExpireRacesWithACommand", environmentTest.expireRacesWithACommand},
+		{"VolumeOutlivesItsSandbox", environmentTest.volumeOutlivesItsSandbox},
+		{"VolumeHasOneHolder", environmentTest.volumeHasOneHolder},
+		{"EgressIsAudited", environmentTest.egressIsAudited},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(environmentTest{T: t, fixture: newFixture(t)}) })
 	}

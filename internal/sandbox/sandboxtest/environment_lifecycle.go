@@ -38,6 +38,7 @@ func (t environmentTest) badSpecsAreRejected() {
 		"a zero limit":         func(s *sandbox.Spec) { s.Limits.MemoryBytes = 0 },
 		"a limit over the top": func(s *sandbox.Spec) { s.Limits.PIDsMax = 4097 },
 		"a path as the id":     func(s *sandbox.Spec) { s.EnvironmentID = "../x" },
+		"a path as the volume": func(s *sandbox.Spec) { s.VolumeID = "../x" },
 		"a bad destination": func(s *sandbox.Spec) {
 			s.Egress.Destinations = []egress.Destination{{Host: "*.com", Ports: []int{443}}}
 		},
@@ -77,6 +78,11 @@ func (t environmentTest) wantGone(handle sandbox.Handle) {
 	t.wantError("execute", err, sandbox.ErrGone)
 	_, err = t.fixture.Node.Workspace(handle).List(t.Context(), ".", sandbox.ListOptions{})
 	t.wantError("list", err, sandbox.ErrGone)
+	_, err = t.fixture.Node.Attach(t.Context(), handle, "id")
+	t.wantError("attach", err, sandbox.ErrGone)
+	t.wantError("cancel", t.fixture.Node.Cancel(t.Context(), handle, "id"), sandbox.ErrGone)
+	_, err = t.fixture.Node.Expire(t.Context(), handle, 0)
+	t.wantError("expire", err, sandbox.ErrGone)
 }
 
 func (t environmentTest) destroyDuringCommand() {
@@ -95,6 +101,15 @@ func (t environmentTest) wrongTenant() {
 			_, err := t.fixture.Node.Execute(t.Context(), handle, t.shell("true", fake.Script{}), nil)
 			return err
 		},
+		"attach": func(handle sandbox.Handle) error {
+			_, err := t.fixture.Node.Attach(t.Context(), handle, "id")
+			return err
+		},
+		"expire": func(handle sandbox.Handle) error {
+			_, err := t.fixture.Node.Expire(t.Context(), handle, time.Hour)
+			return err
+		},
+		"cancel":  func(handle sandbox.Handle) error { return t.fixture.Node.Cancel(t.Context(), handle, "id") },
 		"mkdir":   func(handle sandbox.Handle) error { return t.fixture.Node.Workspace(handle).Mkdir(t.Context(), "d") },
 		"destroy": func(handle sandbox.Handle) error { return t.fixture.Node.Destroy(t.Context(), handle) },
 	} {
