@@ -1,8 +1,8 @@
-// Package catalog holds what a sandbox can be made from: classes, policies, and
-// the configurations that pair them.
 package catalog
 
 import (
+	"time"
+
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -35,26 +35,46 @@ const (
 
 // Class is a revision of a class: the machine that a sandbox gets.
 type Class struct {
-	Name        string            `json:"name"`
-	Revision    int64             `json:"revision"`
-	Image       string            `json:"image"`
-	ImageDigest sandbox.Digest    `json:"image_digest"`
-	Mechanism   sandbox.Mechanism `json:"mechanism"`
-	Limits      sandbox.Limits    `json:"limits"`
-	Workspace   WorkspaceMode     `json:"workspace"`
-	NodePool    string            `json:"node_pool"`
+	Name         string            `json:"name"`
+	Revision     int64             `json:"revision"`
+	Image        string            `json:"image" doc:"The image as it was named at publication."`
+	ImageDigest  sandbox.Digest    `json:"image_digest" doc:"What that name meant then, and so what runs."`
+	Mechanism    sandbox.Mechanism `json:"mechanism"`
+	RuntimeClass string            `json:"runtime_class,omitempty"`
+	GPUs         int64             `json:"gpus,omitempty"`
+	Limits       sandbox.Limits    `json:"limits"`
+	Workspace    WorkspaceMode     `json:"workspace"`
+	NodePool     string            `json:"node_pool"`
+	BuiltIn      bool              `json:"built_in"`
+	CreatedAt    time.Time         `json:"created_at"`
 }
 
 // Policy is a revision of a policy: what may be done in a sandbox.
 type Policy struct {
-	Name        string           `json:"name"`
-	Revision    int64            `json:"revision"`
-	Digest      string           `json:"digest"`
-	Process     ProcessRules     `json:"process"`
-	Filesystem  FilesystemRules  `json:"filesystem"`
-	Network     NetworkRules     `json:"network"`
-	Environment EnvironmentRules `json:"environment"`
-	Output      OutputRules      `json:"output"`
+	Name             string           `json:"name"`
+	Revision         int64            `json:"revision"`
+	Digest           string           `json:"digest" doc:"The SHA-256 of the rules. Policies with the same rules share it, whatever their names."`
+	Process          ProcessRules     `json:"process"`
+	Filesystem       FilesystemRules  `json:"filesystem"`
+	Network          NetworkRules     `json:"network"`
+	Environment      EnvironmentRules `json:"environment"`
+	Output           OutputRules      `json:"output"`
+	SecretReferences []string         `json:"secret_references" doc:"The registries whose logins it names. No value is ever shown."`
+	BuiltIn          bool             `json:"built_in"`
+	CreatedAt        time.Time        `json:"created_at"`
+}
+
+// Configuration is what a caller names to get a sandbox.
+type Configuration struct {
+	ID              string           `json:"id"`
+	Class           string           `json:"class" doc:"As name@revision."`
+	Policy          string           `json:"policy" doc:"As name@revision."`
+	IdleTimeout     sandbox.Duration `json:"idle_timeout"`
+	MaximumLifetime sandbox.Duration `json:"maximum_lifetime"`
+	ETag            string           `json:"etag" doc:"The ETag header, without its quotes."`
+	BuiltIn         bool             `json:"built_in"`
+	CreatedAt       time.Time        `json:"created_at"`
+	UpdatedAt       time.Time        `json:"updated_at"`
 }
 
 // ProcessRules say what a command may do.
