@@ -33,7 +33,8 @@ type Entry struct {
 
 // Catalog is safe for concurrent use, and holds nothing open between calls.
 type Catalog struct {
-	dir string
+	dir   string
+	bound Bound
 }
 
 // Open opens the catalog in dir, which it creates if need be.
@@ -45,7 +46,7 @@ func Open(dir string) (*Catalog, error) {
 	if err != nil {
 		return nil, explain(context.Background(), "opening the image catalog", err)
 	}
-	return &Catalog{dir: dir}, nil
+	return &Catalog{dir: dir, bound: ownBound()}, nil
 }
 
 // List returns the entries, by name. The host image has none.
@@ -64,7 +65,7 @@ func (c *Catalog) Resolve(ref string) (Entry, error) {
 	if err != nil {
 		return Entry{}, err
 	}
-	found, err := lookUp(entries, ref)
+	found, err := LookUp(entries, ref)
 	if err != nil {
 		return Entry{}, err
 	}
@@ -78,7 +79,7 @@ func (c *Catalog) Remove(ctx context.Context, node sandbox.Images, ref string) e
 		return sandbox.ErrRejected.Errorf("the image host is built in; it takes no space, and can't be removed")
 	}
 	err := c.locked(ctx, func(entries []Entry) error {
-		found, err := lookUp(entries, ref)
+		found, err := LookUp(entries, ref)
 		if err != nil {
 			return err
 		}

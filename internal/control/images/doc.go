@@ -1,6 +1,6 @@
 // Package images is control's catalog of images. It maps names to digests, and
 // keeps each image's blobs so that any node can be given the image later. Start
-// at [Open].
+// at [Open]. An [Intake] fetches in the same way, for images that are kept elsewhere.
 //
 // The catalog fetches and verifies, but never unpacks a layer: the node does.
 // Errors are one line that names the cause and the fix, and have a

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"unicode"
@@ -64,8 +65,8 @@ func unreadable(err error) error {
 	if classed, ok := errors.AsType[*sandbox.Error](err); ok {
 		return classed
 	}
-	if _, ok := errors.AsType[*fs.PathError](err); ok {
-		return sandbox.ErrRejected.Errorf("can't read the image (%s); check the path and its permissions", oneLine(err))
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return sandbox.ErrRejected.Errorf("can't read the image (%.100q: %s); check the path and its permissions", filepath.Base(failure.Path), oneLine(failure.Err))
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return corrupt("the archive is cut short")

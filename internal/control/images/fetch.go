@@ -28,6 +28,9 @@ func (c *Catalog) fetch(ctx context.Context, from source, top []byte, into blobD
 	if err != nil {
 		return v1.Hash{}, err
 	}
+	if err := c.bound.check("the image", totalSize(m.blobs())); err != nil {
+		return v1.Hash{}, err
+	}
 	// A layer may come twice in one image.
 	var layers []v1.Descriptor
 	for _, layer := range m.Layers {

@@ -75,7 +75,7 @@ func (im *importer) settleName(recorded string) error {
 		return err
 	}
 	for _, name := range []string{recorded, nameOfFile(im.path)} {
-		if fullName(name) != "" {
+		if FullName(name) != "" {
 			im.name = name
 			return nil
 		}
@@ -109,7 +109,7 @@ func (im *importer) choose(candidates []candidate) (int, error) {
 	var names []string
 	several := false
 	for i, c := range candidates {
-		if full := fullName(c.name); full != "" && full == fullName(im.name) {
+		if full := FullName(c.name); full != "" && full == FullName(im.name) {
 			return i, nil
 		} else if full != "" {
 			names = append(names, c.name)
@@ -122,6 +122,6 @@ func (im *importer) choose(candidates []candidate) (int, error) {
 	case len(names) == 0:
 		return 0, sandbox.ErrRejected.Errorf("the archive holds several images without names; save only one")
 	default:
-		return 0, sandbox.ErrRejected.Errorf("the archive holds several images (%.300s); choose one with --name", strings.Join(names, ", "))
+		return 0, sandbox.ErrRejected.Errorf("the archive holds several images (%.300s); choose one by giving its name (--name)", strings.Join(names, ", "))
 	}
 }

@@ -42,6 +42,20 @@ func (c *Catalog) Install(ctx context.Context, node sandbox.Images, digest sandb
 	return image, explain(ctx, "installing the image", err)
 }
 
+// Export writes what [sandbox.Images.InstallImage] takes. It takes no lock, so it
+// fails if the image is removed meanwhile. Its errors have no class.
+func (c *Catalog) Export(ctx context.Context, digest sandbox.Digest, w io.Writer) error {
+	id, err := v1.NewHash(string(digest))
+	if err != nil {
+		return err
+	}
+	blobs, err := c.blobsOf(digest).contents(id)
+	if err != nil {
+		return err
+	}
+	return Staged{dir: c.blobsOf(digest), blobs: blobs}.Export(ctx, w, nil)
+}
+
 // contents lists an image's blobs in the order in which a node takes them.
 func (d blobDir) contents(id v1.Hash) ([]v1.Descriptor, error) {
 	raw, err := os.ReadFile(d.path(id))

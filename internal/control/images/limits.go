@@ -1,6 +1,7 @@
 package images
 
 import (
+	"io"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -20,4 +21,33 @@ const (
 
 func tooLarge(what string, limit sandbox.Bytes) error {
 	return sandbox.ErrTooLarge.Errorf("%s is over %s; use a smaller image", what, limit)
+}
+
+// A Bound caps an archive, what it decompresses to, and an image's blobs together.
+type Bound struct {
+	Bytes sandbox.Bytes
+	// Refusal returns the error for what is over it.
+	Refusal func(what string, limit sandbox.Bytes) error
+}
+
+func ownBound() Bound { return Bound{maxImageBytes, tooLarge} }
+
+func (b Bound) check(what string, size int64) error {
+	if sandbox.Bytes(size) > b.Bytes {
+		return b.Refusal(what, b.Bytes)
+	}
+	return nil
+}
+
+// reader returns a reader that fails once r has passed the bound.
+func (b Bound) reader(what string, r io.Reader) io.Reader {
+	var total int64
+	return readerFunc(func(p []byte) (int, error) {
+		n, err := r.Read(p)
+		total += int64(n)
+		if err := b.check(what, total); err != nil {
+			return 0, err
+		}
+		return n, err
+	})
 }

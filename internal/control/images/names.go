@@ -31,9 +31,9 @@ func parseName(text string) (name.Reference, error) {
 	return nil, sandbox.ErrRejected.Errorf("%.100q is not an image name; write it in lower case, like tools or registry.example.com/team/tools:1.2", text)
 }
 
-// fullName spells out the default registry and tag, so that names can be
+// FullName spells out the default registry and tag, so that names can be
 // compared. It returns "" for what is not a name.
-func fullName(text string) string {
+func FullName(text string) string {
 	ref, err := parseName(text)
 	if err != nil {
 		return ""
@@ -48,8 +48,8 @@ func digestPrefix(text string) (string, bool) {
 	return digestScheme + hex, isHex && (hasScheme || len(hex) >= minBarePrefix)
 }
 
-// lookUp returns the entries that ref means: at least one, all of one digest.
-func lookUp(entries []Entry, ref string) ([]Entry, error) {
+// LookUp returns the entries that ref means: at least one, all of one digest.
+func LookUp(entries []Entry, ref string) ([]Entry, error) {
 	if prefix, isDigest := digestPrefix(ref); isDigest {
 		found := filter(entries, func(e Entry) bool { return strings.HasPrefix(string(e.Digest), prefix) })
 		if len(found) == 0 {
@@ -64,7 +64,7 @@ func lookUp(entries []Entry, ref string) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	found := filter(entries, func(e Entry) bool { return fullName(e.Name) == parsed.Name() })
+	found := filter(entries, func(e Entry) bool { return FullName(e.Name) == parsed.Name() })
 	if len(found) == 0 {
 		// NAME@DIGEST also means an image that came in under another name.
 		found = filter(entries, func(e Entry) bool { return string(e.Digest) == parsed.Identifier() })
@@ -82,8 +82,8 @@ func unknownDigest(digest string) error {
 // withEntry returns entries with e's name given to e's image, and the entry that
 // says so. An image that loses its last name keeps an entry without one.
 func withEntry(entries []Entry, e Entry) ([]Entry, Entry) {
-	full := fullName(e.Name)
-	if i := slices.IndexFunc(entries, func(old Entry) bool { return fullName(old.Name) == full }); i >= 0 {
+	full := FullName(e.Name)
+	if i := slices.IndexFunc(entries, func(old Entry) bool { return FullName(old.Name) == full }); i >= 0 {
 		old := entries[i]
 		if old.Digest == e.Digest {
 			return entries, old

@@ -15,6 +15,7 @@ const (
 	StageDownloading   = "downloading"
 	StageDecompressing = "decompressing"
 	StageCopying       = "copying"
+	StageStoring       = "storing"
 	StageUnpacking     = "unpacking"
 )
 

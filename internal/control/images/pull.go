@@ -15,6 +15,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/glovebox-sh/glovebox/egress"
+	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/control/secret"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -30,21 +32,9 @@ func (c *Catalog) Pull(ctx context.Context, node sandbox.Images, ref string, cre
 	if err != nil {
 		return Entry{}, err
 	}
-	connections := newTransport(maxSilence)
-	defer connections.CloseIdleConnections()
-
 	var entry Entry
 	err = c.staged(ctx, func(staged blobDir) error {
-		puller, err := remote.NewPuller(remote.WithAuth(auth), remote.WithTransport(encryptedOnly{connections}), remote.WithUserAgent("glovebox"))
-		if err != nil {
-			return err
-		}
-		from := &registry{puller: puller, ref: parsed, anonymous: auth == authn.Anonymous}
-		top, err := from.get(ctx, parsed)
-		if err != nil {
-			return err
-		}
-		id, err := c.fetch(ctx, from, top, staged, StageDownloading, progress)
+		id, err := c.download(ctx, parsed, auth, nil, staged, progress)
 		if err != nil {
 			return err
 		}
@@ -52,6 +42,27 @@ func (c *Catalog) Pull(ctx context.Context, node sandbox.Images, ref string, cre
 		return err
 	})
 	return entry, explain(ctx, "pulling "+ref, err)
+}
+
+// download stages an image from a registry, and returns its manifest's digest.
+// It connects directly, unless it is given a guard.
+func (c *Catalog) download(ctx context.Context, ref name.Reference, auth authn.Authenticator, guard *egress.Evaluator, into blobDir, progress Progress) (v1.Hash, error) {
+	var connections http.RoundTripper = guard
+	if guard == nil {
+		direct := newTransport(maxSilence)
+		defer direct.CloseIdleConnections()
+		connections = direct
+	}
+	puller, err := remote.NewPuller(remote.WithAuth(auth), remote.WithTransport(encryptedOnly{connections}), remote.WithUserAgent("glovebox"))
+	if err != nil {
+		return v1.Hash{}, err
+	}
+	from := &registry{puller: puller, ref: ref, anonymous: auth == authn.Anonymous}
+	top, err := from.get(ctx, ref)
+	if err != nil {
+		return v1.Hash{}, err
+	}
+	return c.fetch(ctx, from, top, into, StageDownloading, progress)
 }
 
 // A registry is the source of one pull. It asks only the image's own repository,
@@ -90,6 +101,9 @@ func (r *registry) blob(ctx context.Context, digest v1.Hash) (io.ReadCloser, err
 // report both failures, so the most telling cause is looked for first.
 func (r *registry) explain(err error) error {
 	host := r.ref.Context().RegistryStr()
+	if stopped, ok := errors.AsType[*egress.Error](err); ok {
+		return explainGuard(host, stopped.Decision)
+	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return sandbox.ErrRejected.Errorf("the certificate of %s is not trusted (%s); add its authority to this machine's trust store", host, oneLine(untrusted.Err))
 	}
@@ -106,6 +120,15 @@ func (r *registry) explain(err error) error {
 		return sandbox.ErrRejected.Errorf("%s uses plain HTTP, which is only for loopback; serve it over HTTPS", host)
 	}
 	return sandbox.ErrUnavailable.Errorf("the download from %s failed (%s); try again", host, oneLine(err))
+}
+
+// explainGuard leaves out the network's error, which has addresses in it.
+func explainGuard(host string, decision egress.Decision) error {
+	if decision.Outcome == egress.Failed {
+		return sandbox.ErrUnavailable.Errorf("can't reach the registry %s (%s); check the name, and try again", host, decision)
+	}
+	return fault.Forbidden.Errorf("can't pull from %s (%s); the operator can list that host under `egress.destinations`, if it is public, "+
+		"or name this tenant in the `tenants` of %[1]s under `registries:`", host, decision).With("reason", decision.Reason)
 }
 
 // explainStatus leaves out the registry's own words, which could echo a password.

@@ -39,8 +39,9 @@ func (im *importer) stageSaved(ctx context.Context, from archive) (v1.Hash, erro
 		if contents[i], err = from.section(name); err != nil {
 			return v1.Hash{}, err
 		}
-		if total += contents[i].Size(); total > maxImageBytes {
-			return v1.Hash{}, tooLarge("the image", maxImageBytes)
+		total += contents[i].Size()
+		if err := im.catalog.bound.check("the image", total); err != nil {
+			return v1.Hash{}, err
 		}
 	}
 	meter := im.progress.start(ctx, StageCopying, total)

@@ -43,7 +43,7 @@ func (im *importer) stageTarball(ctx context.Context, file io.ReaderAt, size int
 			return v1.Hash{}, err
 		}
 		defer inflated.Close()
-		if _, err := io.Copy(spool, inflated); err != nil {
+		if _, err := io.Copy(spool, im.catalog.bound.reader("the decompressed archive", inflated)); err != nil {
 			return v1.Hash{}, err
 		}
 		file = spool

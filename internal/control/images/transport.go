@@ -12,18 +12,23 @@ import (
 // newTransport returns a transport that gives up on a silent peer. A pull has no
 // deadline as a whole, because a large image on a slow link takes hours.
 func newTransport(silence time.Duration) *http.Transport {
-	dialer := net.Dialer{Timeout: silence}
-	return &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		MaxIdleConnsPerHost: parallelFetches,
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := dialer.DialContext(ctx, network, address)
-			if err != nil {
-				return nil, err
-			}
-			return &impatientConn{Conn: conn, silence: silence}, nil
-		},
+	return &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: parallelFetches, DialContext: impatience(silence).dial}
+}
+
+// Dial is the dialer for a guard of pulls. Its connections give up on a silent peer.
+func Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	return impatience(maxSilence).dial(ctx, network, address)
+}
+
+type impatience time.Duration
+
+func (i impatience) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: time.Duration(i)}
+	conn, err := dialer.DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
 	}
+	return &impatientConn{Conn: conn, silence: time.Duration(i)}, nil
 }
 
 type impatientConn struct {
