@@ -62,7 +62,7 @@ func (g *globalFlags) newSession() (*session, error) {
 	s.log = slog.New(slog.NewTextHandler(s.nodeLog, nil))
 	var ownSecrets []string
 	for i, registry := range settings.Registries {
-		credential := images.Credential{Registry: registry.Registry, Username: registry.Username, Password: secret.Reference(registry.Password)}
+		credential := images.Credential{Registry: registry.Registry, Username: registry.Username, Password: secret.Reference(registry.Password), Tenants: registry.Tenants}
 		if err := credential.Validate(); err != nil {
 			return nil, settings.Blame(fmt.Sprintf("registries[%d]", i), err)
 		}

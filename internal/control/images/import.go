@@ -122,6 +122,6 @@ func (im *importer) choose(candidates []candidate) (int, error) {
 	case len(names) == 0:
 		return 0, sandbox.ErrRejected.Errorf("the archive holds several images without names; save only one")
 	default:
-		return 0, sandbox.ErrRejected.Errorf("the archive holds several images (%.300s); choose one by giving its name (--name)", strings.Join(names, ", "))
+		return 0, sandbox.ErrRejected.Errorf("the archive holds several images (%.300s); choose one with --name", strings.Join(names, ", "))
 	}
 }

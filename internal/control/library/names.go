@@ -28,7 +28,7 @@ func (l *Library) Delete(ctx context.Context, caller auth.Principal, ref string)
 		if err != nil {
 			return err
 		} else if len(classes) > 0 {
-			return fault.Conflict.Errorf("the class %v pins the image %q; delete every revision that does, and then the image", classes[0], ref).With("classes", classes)
+			return fault.Conflict.Errorf("the class %s pins the image %q; delete every revision that does, and then the image", classes[0], ref).With("classes", classes[:min(len(classes), 100)])
 		}
 		var events []store.Event
 		for _, entry := range found {

@@ -11,6 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
+	"github.com/glovebox-sh/glovebox/internal/control/library"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 )
 
@@ -18,6 +19,7 @@ import (
 type Services struct {
 	Authenticator auth.Authenticator
 	Keys          *auth.Keys
+	Images        *library.Library
 	// Store holds the operations of requests with an Idempotency-Key.
 	Store *store.Store
 	// Ready says why this replica should get no requests, if it shouldn't.
@@ -44,5 +46,6 @@ func New(services Services) http.Handler {
 	})
 	a.addServiceRoutes()
 	a.addKeyRoutes()
+	a.addImageRoutes()
 	return a
 }
