@@ -50,7 +50,7 @@ func (e ext4) mountKept(target string, file *os.File) (backing, error) {
 	if err := unix.Mount(device.Name(), target, "ext4", mountFlags, "noinit_itable,discard,errors=remount-ro"); err != nil {
 		return nil, fmt.Errorf("mounting ext4: %w", err)
 	}
-	return &keptImage{image: image{file: file, mountPoint: target, floorBytes: e.floorBytes}}, nil
+	return &keptImage{file: file, mountPoint: target, floorBytes: e.floorBytes}, nil
 }
 
 // keptImage is the image under a persistent volume.

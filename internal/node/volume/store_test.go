@@ -325,3 +325,19 @@ func TestADirectoryIsMetered(t *testing.T) {
 		t.Errorf("a write to a full workspace: %v", err)
 	}
 }
+
+func TestAnInterruptedChangeOfQuotaIsMadeGood(t *testing.T) {
+	f := newFixture(t, privateMounts(t))
+	f.must(f.mount(small).Unmount())
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	// One stops among the ballast's inodes, and one while the image grows.
+	for _, quota := range []Quota{{Bytes: 8 << 20, Inodes: 10}, {Bytes: 4 << 30, Inodes: 200}} {
+		if _, err := f.try(cancelled, quota); !errors.Is(err, context.Canceled) {
+			t.Fatalf("%+v: %v", quota, err)
+		}
+		v := f.mount(small)
+		f.wantRoom(v, small)
+		f.must(v.Unmount())
+	}
+}
