@@ -59,15 +59,16 @@ func newTestQueue(t *testing.T, results *retention) testQueue {
 }
 
 // accept queues a command without attaching to it.
-func (q testQueue) accept(command sandbox.Command) (*execution, error) {
+func (q testQueue) accept(command sandbox.Command) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.acceptLocked(command)
+	_, err := q.acceptLocked(command)
+	return err
 }
 
 func (q testQueue) begin(command sandbox.Command) *execution {
 	q.Helper()
-	if _, err := q.accept(command); err != nil {
+	if err := q.accept(command); err != nil {
 		q.Fatal(err)
 	}
 	e := q.next()
@@ -88,7 +89,7 @@ func (q testQueue) complete(output int) sandbox.Command {
 // keeps reports whether the command's result is kept. It must never run again.
 func (q testQueue) keeps(command sandbox.Command) bool {
 	q.Helper()
-	_, err := q.accept(command)
+	err := q.accept(command)
 	if q.next() != nil || err != nil && !errors.Is(err, sandbox.ErrRejected) {
 		q.Fatalf("the command was queued again, or failed with %v", err)
 	}
@@ -130,8 +131,7 @@ func TestQueuedInputIsCapped(t *testing.T) {
 	submit := func() error {
 		command := newCommand("cat")
 		command.Stdin = input
-		_, err := q.accept(command)
-		return err
+		return q.accept(command)
 	}
 	for range maxQueuedInputBytes / len(input) {
 		if err := submit(); err != nil {

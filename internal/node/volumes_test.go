@@ -79,7 +79,7 @@ func TestProvisionWaitsForADeletion(t *testing.T) {
 		during := len(f.created())
 		resume()
 		f.must(<-deleted)
-		<-started
+		f.wantError(<-started, sandbox.ErrUnavailable)
 		if after := len(f.created()); during != 0 || after != 1 {
 			t.Errorf("%d machines were made during the deletion, and %d by its end", during, after)
 		}

@@ -21,9 +21,12 @@ func Execute(ctx context.Context, commands Commands, handle Handle, command Comm
 	if err == nil {
 		id := command.ID
 		defer context.AfterFunc(ctx, func() {
-			// Any answer means that the command is ending. Without one, the node
-			// kills it once it has been left alone.
-			if !errors.Is(context.Cause(ctx), ErrDetached) && errors.Is(commands.Cancel(attached, handle, id), ErrNoAnswer) {
+			if errors.Is(context.Cause(ctx), ErrDetached) {
+				return
+			}
+			// Any other answer means that the command is ending. A node that is out
+			// of reach kills it once it has been left alone.
+			if errors.Is(commands.Cancel(attached, handle, id), ErrUnavailable) {
 				detach(ErrNoAnswer)
 			}
 		})()
