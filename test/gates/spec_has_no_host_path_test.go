@@ -112,8 +112,9 @@ func exportedText(t *testing.T, directory string) (found []string) {
 		for node := range ast.Preorder(file) {
 			switch node := node.(type) {
 			case *ast.FuncDecl:
-				// A backend's String names its kind of file system.
-				if results := node.Type.Results; node.Name.IsExported() && node.Name.Name != "String" && results != nil && slices.ContainsFunc(results.List, isText) {
+				// A backend's String names its kind of file system. Errors have their own check.
+				exempt := node.Recv != nil && (node.Name.Name == "String" || node.Name.Name == "Error")
+				if results := node.Type.Results; node.Name.IsExported() && !exempt && results != nil && slices.ContainsFunc(results.List, isText) {
 					found = append(found, node.Name.Name)
 				}
 			case *ast.Field:
