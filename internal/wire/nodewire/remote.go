@@ -1,6 +1,7 @@
 package nodewire
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -67,7 +68,7 @@ func ServeTLS(ctx context.Context, listener net.Listener, config *tls.Config, cr
 // a call needs it to. A failure to connect, like a refused credential, is a
 // definite refusal: [sandbox.ErrUnavailable], but not [sandbox.ErrNoAnswer].
 func DialTLS(url string, config *tls.Config, credential Credential) (client *Client, closeIdle func()) {
-	dialer := &tls.Dialer{NetDialer: &net.Dialer{Timeout: connectTimeout}, Config: config.Clone()}
+	dialer := &tls.Dialer{NetDialer: &net.Dialer{Timeout: connectTimeout}, Config: cmp.Or(config.Clone(), new(tls.Config))}
 	dialer.Config.NextProtos = []string{"h2"}
 	transport := &http.Transport{
 		Protocols: onlyHTTP2(), HTTP2: remoteHTTP2(), IdleConnTimeout: idleTimeout, DisableCompression: true,
