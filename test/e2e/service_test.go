@@ -235,6 +235,25 @@ func TestServiceRestartsAfterAKill(t *testing.T) {
 	})
 }
 
+func TestANodeWithAnIDKeepsItsVolumes(t *testing.T) {
+	install := product.Install(t)
+	persistent := func(spec *sandbox.Spec) { spec.VolumeID = "kept" }
+	service, _ := startService(t, install, "")
+	child := install.StartNode(t, sandbox.HostImage)
+	for _, node := range []*product.Client{service.Client, child.Client} {
+		node.NewSandbox(t, persistent).Put(t, "file", "content")
+	}
+	service.Kill()
+	service.Restart(t)
+	must(t, child.Stop())
+	for _, node := range []*product.Client{service.Client, install.StartNode(t, sandbox.HostImage).Client} {
+		wantExit(t, node.NewSandbox(t, persistent).Shell(t, "cat file"), 0, "content")
+	}
+	if volumes := install.Volumes(); len(volumes) != 2 {
+		t.Errorf("the volumes are %q", volumes)
+	}
+}
+
 func TestServiceRefusesToStart(t *testing.T) {
 	install := product.Install(t)
 	service, _ := startService(t, install, "mechanism: fake")

@@ -125,6 +125,6 @@ func explainDial(err error) string {
 }
 
 func has[E error](err error) bool {
-	_, ok := errors.AsType[E](err) //nolint:errcheck // Only its type matters.
+	_, ok := errors.AsType[E](err)
 	return ok
 }

@@ -178,10 +178,11 @@ func TestALongCallLastsUntilItsPeerFallsSilent(t *testing.T) {
 			Protocols: plainHTTP2(), HTTP2: remoteHTTP2(), IdleConnTimeout: idleTimeout,
 			DialContext: func(context.Context, string, string) (net.Conn, error) { return ours, nil },
 		}
-		begun := time.Now()
-		time.AfterFunc(time.Hour, func() { close(muted) })
+		// Just after a ping, which is the worst moment.
+		mutedAt := time.Now().Add(time.Hour + time.Millisecond)
+		time.AfterFunc(time.Until(mutedAt), func() { close(muted) })
 		err := NewClient(remoteClient{transport: transport}, "http://node").Destroy(t.Context(), sandbox.Handle{})
-		if silence := time.Since(begun) - time.Hour; !errors.Is(err, sandbox.ErrNoAnswer) || silence < 0 || silence > 15*time.Second {
+		if silence := time.Since(mutedAt); !errors.Is(err, sandbox.ErrNoAnswer) || silence < 0 || silence > 15*time.Second {
 			t.Errorf("after %s of silence: %v", silence, err)
 		}
 	})
