@@ -85,7 +85,7 @@ func forRootAndRootless(t *testing.T, test func(*testing.T, *product.Installatio
 }
 
 func TestServiceContract(t *testing.T) {
-	service, _ := startService(t, product.Install(t), "")
+	service, _ := startService(t, product.Install(t), "egress: {mode: allowlist, destinations: [\""+sandboxtest.ListedHost+":443\"]}")
 	sandboxtest.TestEnvironment(t, func(t *testing.T) sandboxtest.EnvironmentFixture {
 		t.Parallel()
 		return sandboxtest.EnvironmentFixture{Node: service, Spec: func() sandbox.Spec { return service.Spec(t) }}
