@@ -49,6 +49,7 @@ func digestPrefix(text string) (string, bool) {
 }
 
 // LookUp returns the entries that ref means: at least one, all of one digest.
+// For none it returns [sandbox.ErrNotFound].
 func LookUp(entries []Entry, ref string) ([]Entry, error) {
 	if prefix, isDigest := digestPrefix(ref); isDigest {
 		found := filter(entries, func(e Entry) bool { return strings.HasPrefix(string(e.Digest), prefix) })

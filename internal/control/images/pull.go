@@ -114,7 +114,7 @@ func (r *registry) explain(err error) error {
 		return r.explainStatus(refusal.StatusCode)
 	}
 	if unreachable, ok := errors.AsType[*net.OpError](err); ok {
-		return sandbox.ErrUnavailable.Errorf("can't reach the registry %s (%s); check the name, the network and HTTPS_PROXY", host, oneLine(unreachable))
+		return sandbox.ErrUnavailable.Errorf("can't reach the registry %s (%s); check the name, the network and HTTPS_PROXY", host, oneLine(unreachable.Err))
 	}
 	if errors.Is(err, errPlainHTTP) || errors.Is(err, http.ErrSchemeMismatch) {
 		return sandbox.ErrRejected.Errorf("%s uses plain HTTP, which is only for loopback; serve it over HTTPS", host)

@@ -19,7 +19,6 @@ import (
 const (
 	// An arrival that is silent for arrivalLease is taken for dead.
 	arrivalLease   = time.Minute
-	touchInterval  = arrivalLease / 6
 	cleanupTimeout = 10 * time.Second
 )
 
@@ -87,7 +86,7 @@ func (a *arrival) begin(ctx context.Context) error {
 
 // keepAlive needn't act on a failure: an arrival that was swept can't commit.
 func (a *arrival) keepAlive(ctx context.Context) {
-	for ticks := time.Tick(touchInterval); ; {
+	for ticks := time.Tick(a.touchInterval); ; {
 		select {
 		case <-ctx.Done():
 			return

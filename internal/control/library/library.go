@@ -54,8 +54,11 @@ type Library struct {
 	quota   sandbox.Bytes
 	nodes   func() []sandbox.Images
 	log     *slog.Logger
-	now     func() time.Time
 	secrets secret.Resolver
+
+	now func() time.Time
+	// touchInterval is the time between an arrival's signs of life.
+	touchInterval time.Duration
 
 	credentials []images.Credential
 	listed      egress.Policy
@@ -70,7 +73,7 @@ func New(c Config) (*Library, error) {
 	forNode := c.Settings.ForNode("").Egress
 	l := &Library{
 		db: c.Store, local: c.Local, quota: c.Settings.Quota.ImageBytesPerTenant, nodes: c.Nodes,
-		log: cmp.Or(c.Log, slog.Default()), now: store.Now, secrets: c.Secrets,
+		log: cmp.Or(c.Log, slog.Default()), secrets: c.Secrets, now: store.Now, touchInterval: arrivalLease / 6,
 		listed:   c.Settings.ListedEgress(),
 		network:  egress.Options{DeniedAddresses: forNode.DeniedAddresses, ParentProxy: forNode.ParentProxy, Dial: images.Dial},
 		installs: map[installKey]*install{},
