@@ -101,7 +101,7 @@ func (l *Library) Resolve(ctx context.Context, q store.Queries, tenant, ref stri
 // find returns the entries that ref means: at least one, all of one digest and one owner.
 func (l *Library) find(ctx context.Context, q store.Queries, tenant, ref string) ([]Entry, error) {
 	if ref == string(sandbox.HostImage) {
-		return []Entry{{Entry: images.Entry{Name: ref, Digest: sandbox.HostImage}, Shared: true}}, nil
+		return []Entry{{Name: ref, Digest: sandbox.HostImage, Shared: true}}, nil
 	}
 	entries, err := allOwn(ctx, q, tenant)
 	if err != nil {

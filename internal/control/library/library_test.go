@@ -123,6 +123,7 @@ func testVisibility(t *testing.T, db *store.Store) {
 	must(t, r.Delete(t.Context(), acme, digest))
 	r.wantNames(acme, "base", "tools")
 	r.wantEvents("acme", "image.imported", "image.imported", "image.deleted", "image.deleted")
+	r.wantEvents("globex")
 }
 
 func testScopes(t *testing.T, db *store.Store) {
@@ -181,7 +182,7 @@ func testPinRace(t *testing.T, db *store.Store) {
 		must(t, err)
 		go func() { deleted <- r.Delete(t.Context(), acme, "tools") }()
 		time.Sleep(50 * time.Millisecond) // Without the lock, the deletion would be done by now.
-		_, err = q.AddRevision(t.Context(), store.Classes, store.Revision{RevisionKey: store.RevisionKey{Tenant: "acme", Name: "late"}, Digest: string(digest)})
+		_, err = q.AddRevision(t.Context(), store.Classes, store.Revision{Tenant: "acme", Name: "late", Digest: string(digest)})
 		return err
 	}))
 	wantError(t, <-deleted, fault.Conflict, "late@1")

@@ -1,8 +1,11 @@
 package httpapi
 
 import (
+	"context"
+	"encoding/json"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -100,22 +103,48 @@ func (a *api) documentNewImage(operation *huma.Operation) {
 func addImage(c *call, add func(images.Progress) (library.Entry, error)) (*huma.StreamResponse, error) {
 	return streamed(c, func() error {
 		if c.wantsEvents() {
-			return streamProgress(c, add)
+			return streamProgress(c, func(progress images.Progress) (image, error) { return addOnce(c, add, progress) })
 		}
 		entry, err := add(nil)
 		if err == nil {
-			c.writer.Header().Set("Location", "/v1/images/"+url.PathEscape(entry.Name))
+			c.writer.Header().Set("Location", imageLocation(entry))
 			c.respond(http.StatusCreated, presentImage(entry))
 		}
 		return err
 	})
 }
 
+func imageLocation(entry library.Entry) string { return "/v1/images/" + url.PathEscape(entry.Name) }
+
+// addOnce does for an event stream what [api.idempotently] does for JSON. A late
+// repeat could otherwise bring back a name that has since moved or gone.
+func addOnce(c *call, add func(images.Progress) (library.Entry, error), progress images.Progress) (added image, err error) {
+	if stored := c.operation.Reply(); stored != nil {
+		err = json.Unmarshal([]byte(stored.Body), &added)
+		return added, err
+	}
+	entry, err := add(progress)
+	if added = presentImage(entry); err != nil || !c.operation.Repeatable() {
+		return added, err
+	}
+	var body strings.Builder
+	if err := writeJSON(&body, added); err != nil {
+		return added, err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(c), 10*time.Second)
+	defer cancel()
+	headers := map[string]string{"Content-Type": jsonType, "Location": imageLocation(entry)}
+	if err := c.operation.Complete(ctx, store.Reply{Status: http.StatusCreated, Headers: headers, Body: body.String()}); err != nil {
+		c.log.Error("can't record the outcome of a repeatable request", "error", err)
+	}
+	return added, nil
+}
+
 // streamProgress begins its answer only at the first progress. So an early
 // refusal has its status, and a client that is still sending an archive needn't read.
-func streamProgress(c *call, add func(images.Progress) (library.Entry, error)) error {
+func streamProgress(c *call, add func(images.Progress) (image, error)) error {
 	var (
-		entry     library.Entry
+		added     image
 		err       error
 		updates   = make(chan imageProgress)
 		streaming sync.WaitGroup
@@ -129,7 +158,7 @@ func streamProgress(c *call, add func(images.Progress) (library.Entry, error)) e
 					stream.send("progress", 0, update)
 				}
 				if err == nil {
-					stream.send("result", 0, presentImage(entry))
+					stream.send("result", 0, added)
 				}
 				return err
 			})
@@ -137,7 +166,7 @@ func streamProgress(c *call, add func(images.Progress) (library.Entry, error)) e
 	})
 	defer streaming.Wait()
 	defer close(updates)
-	entry, err = add(func(stage string, done, total int64) {
+	added, err = add(func(stage string, done, total int64) {
 		update := imageProgress{stage, done, total}
 		if update != last && (stage != last.Stage || done == total || time.Since(lastAt) >= progressInterval) {
 			begin()

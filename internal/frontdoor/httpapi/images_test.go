@@ -173,3 +173,14 @@ func TestImageProgress(t *testing.T) {
 	}
 	s.want(200, "event: error\ndata: {\"error\":{\"code\":\"QuotaExceeded\"", "POST /v1/images/imports?name=more", s.root(2<<20), "Accept", "text/event-stream")
 }
+
+func TestRepeatedImageStreamActsOnce(t *testing.T) {
+	s := startImageServer(t)
+	const line = "POST /v1/images/imports?name=tools"
+	s.want(200, "event: progress", line, s.root(1), "Idempotency-Key", "one", "Accept", "text/event-stream")
+	first, _ := s.want(200, "", "GET /v1/images/tools", "")
+	s.want(204, "", "DELETE /v1/images/tools", "")
+	s.want(200, "event: result\ndata: "+string(first), line, s.root(1), "Idempotency-Key", "one", "Accept", "text/event-stream")
+	s.want(201, string(first), line, s.root(1), "Idempotency-Key", "one")
+	s.want(404, "NotFound", "GET /v1/images/tools", "")
+}
