@@ -112,7 +112,7 @@ func TestAnEmptyFileMeansTheDefaults(t *testing.T) {
 
 var mistakes = []struct{ text, want string }{
 	{"limits:\n\tpids_max: 1", "s.yaml:2: this is not valid YAML (found character that cannot start any token); write `name: value` lines in UTF-8, indented with spaces"},
-	{"image: \xff", "s.yaml: this is not valid YAML"},
+	{"image: \xff", "s.yaml:1: this is not valid YAML"},
 	{"just text", "s.yaml:1: the file must hold lines of the form `name: value`"},
 	{"image: a\n---\nimage: b", "s.yaml:3: a second document begins"},
 	{"image: a\nimage: b", `s.yaml:2: "image" is set on line 1 already`},

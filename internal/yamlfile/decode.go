@@ -31,7 +31,7 @@ type decoder struct {
 func (d *decoder) origin(node *yaml.Node) string { return fmt.Sprintf("%s:%d", d.file, node.Line) }
 
 func (d *decoder) errorf(node *yaml.Node, format string, args ...any) error {
-	return fmt.Errorf("%s: %s", d.origin(node), fmt.Sprintf(format, args...))
+	return &Error{Origin: d.origin(node), Err: fmt.Errorf(format, args...)}
 }
 
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }

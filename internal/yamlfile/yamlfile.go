@@ -5,10 +5,10 @@ package yamlfile
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"reflect"
-	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -21,19 +21,31 @@ type Document struct {
 }
 
 // Parse returns a file's documents, without those that are empty. Every error
-// from here on is one line that begins with the file's name and the line.
+// from here on is an [Error]. The caller limits the size of the text.
 func Parse(name string, text []byte) ([]Document, error) {
+	roots, err := parse(text)
+	if err != nil {
+		return nil, syntaxError(name, text, err)
+	}
 	var documents []Document
-	stream, shared := yaml.NewDecoder(bytes.NewReader(text)), &decoder{file: name}
-	for {
+	shared := &decoder{file: name}
+	for _, root := range roots {
+		documents = append(documents, Document{root: root, decoder: shared})
+	}
+	return documents, nil
+}
+
+func parse(text []byte) ([]*yaml.Node, error) {
+	var roots []*yaml.Node
+	for stream := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var node yaml.Node
 		if err := stream.Decode(&node); errors.Is(err, io.EOF) {
-			return documents, nil
+			return roots, nil
 		} else if err != nil {
-			return nil, syntaxError(name, err)
+			return nil, err
 		}
 		if len(node.Content) > 0 && !isNull(node.Content[0]) {
-			documents = append(documents, Document{root: node.Content[0], decoder: shared})
+			roots = append(roots, node.Content[0])
 		}
 	}
 }
@@ -48,19 +60,38 @@ func (d Document) Decode(into any) (Origins, error) {
 	return d.decoder.origins, d.decoder.decode(d.root, reflect.ValueOf(into).Elem(), "")
 }
 
-var yamlErrorPattern = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+// Choice reads the one value that says what the document is, such as its kind.
+// It must be among the choices.
+func (d Document) Choice(name string, choices ...string) (string, error) {
+	for i := 0; d.root.Kind == yaml.MappingNode && i < len(d.root.Content); i += 2 {
+		if key, value := d.root.Content[i], d.root.Content[i+1]; key.Value == name {
+			if value.Kind == yaml.AliasNode {
+				value = value.Alias
+			}
+			if !slices.Contains(choices, value.Value) {
+				return "", d.decoder.errorf(key, "%s is %.40q; choose from %s", name, value.Value, strings.Join(choices, ", "))
+			}
+			return value.Value, nil
+		}
+	}
+	return "", d.decoder.errorf(d.root, "this document has no %s; begin it with a line like `%[1]s: %s`", name, choices[0])
+}
 
-// syntaxError gives the library's message the form of our own. Not all have a line.
-func syntaxError(path string, err error) error {
-	parts := yamlErrorPattern.FindStringSubmatch(err.Error())
-	if line := parts[1]; line != "" {
-		path += ":" + line
-	}
-	// YAML takes a bare *.example.com for an alias.
-	if strings.Contains(parts[2], "anchor") || strings.Contains(parts[2], "alphabetic or numeric") {
-		return fmt.Errorf("%s: this is not valid YAML (%.200s); put a value that begins with * in quotes", path, parts[2])
-	}
-	return fmt.Errorf("%s: this is not valid YAML (%.200s); write `name: value` lines in UTF-8, indented with spaces", path, parts[2])
+// Error is a mistake at a place. Its text is one line, which begins with the place.
+type Error struct {
+	// Origin is a file's name and a line, as in "a.yaml:3", or whatever else [Origins] holds.
+	Origin string
+	Err    error
+}
+
+func (e *Error) Error() string { return e.Origin + ": " + e.Err.Error() }
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// Line returns the origin's line, or zero if it has none.
+func (e *Error) Line() int {
+	line, _ := strconv.Atoi(e.Origin[strings.LastIndex(e.Origin, ":")+1:])
+	return line
 }
 
 // Origins says where each value that has been set came from, by its dotted name.
@@ -71,7 +102,7 @@ type Origins map[string]string
 func (o Origins) Blame(name string, err error) error {
 	for err != nil && name != "" {
 		if origin := o[name]; origin != "" {
-			return fmt.Errorf("%s: %w", origin, err)
+			return &Error{Origin: origin, Err: err}
 		}
 		name = name[:max(0, strings.LastIndexAny(name, ".["))]
 	}

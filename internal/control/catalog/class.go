@@ -19,6 +19,8 @@ const (
 
 // ClassSpec is a class as its author writes it. A [Class] reads as one too.
 type ClassSpec struct {
+	// Kind is for a file.
+	Kind         string            `json:"-" yaml:"kind"`
 	Name         string            `json:"name" yaml:"name"`
 	Image        string            `json:"image,omitempty" yaml:"image" doc:"A name or a digest, resolved now. The default is the operator's image."`
 	ImageDigest  sandbox.Digest    `json:"image_digest,omitempty" yaml:"image_digest" doc:"If it is given, image must resolve to it."`

@@ -19,6 +19,8 @@ const maxIdleTimeout = 365 * 24 * time.Hour
 
 // ConfigurationSpec is a configuration as its author writes it. A [Configuration] reads as one too.
 type ConfigurationSpec struct {
+	// Kind is for a file.
+	Kind            string            `json:"-" yaml:"kind"`
 	ID              string            `json:"id,omitempty" yaml:"id" doc:"That of a built-in makes this stand in for it."`
 	Name            string            `json:"name,omitempty" yaml:"name" doc:"Another way to give the id."`
 	Class           string            `json:"class" yaml:"class" doc:"As name@revision. A name alone pins the revision that is the latest now."`

@@ -20,6 +20,8 @@ const maxEntries = 1000
 
 // PolicySpec is a policy as its author writes it. A [Policy] reads as one too.
 type PolicySpec struct {
+	// Kind is for a file.
+	Kind             string          `json:"-" yaml:"kind"`
 	Name             string          `json:"name" yaml:"name"`
 	Process          ProcessSpec     `json:"process,omitzero" yaml:"process"`
 	Filesystem       FilesystemSpec  `json:"filesystem,omitzero" yaml:"filesystem" doc:"A rule that is left out takes the operator's value."`

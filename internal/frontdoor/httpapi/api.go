@@ -11,6 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
+	"github.com/glovebox-sh/glovebox/internal/control/catalog"
 	"github.com/glovebox-sh/glovebox/internal/control/library"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 )
@@ -20,6 +21,7 @@ type Services struct {
 	Authenticator auth.Authenticator
 	Keys          *auth.Keys
 	Images        *library.Library
+	Catalog       *catalog.Catalog
 	// Store holds the operations of requests with an Idempotency-Key.
 	Store *store.Store
 	// Ready says why this replica should get no requests, if it shouldn't.
@@ -45,6 +47,7 @@ func New(services Services) http.Handler {
 		RejectUnknownQueryParameters: true,
 	})
 	a.addServiceRoutes()
+	a.addCatalogRoutes()
 	a.addKeyRoutes()
 	a.addImageRoutes()
 	return a

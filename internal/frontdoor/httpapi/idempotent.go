@@ -86,4 +86,3 @@ func (b *cappedBuffer) Write(data []byte) (int, error) {
 func (b *cappedBuffer) isWholeJSON() bool {
 	return !b.overflow && len(b.data) > 0 && b.data[len(b.data)-1] == '\n'
 }
-

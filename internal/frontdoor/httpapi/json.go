@@ -58,7 +58,7 @@ func readJSON(body []byte, into any) error {
 	if errors.Is(err, json.ErrUnknownName) {
 		return fault.Field(field, "is not a field of this request; choose from %s", strings.Join(fieldNames(meaning.GoType), ", "))
 	}
-	if meaning.GoType != reflect.TypeFor[time.Time]() && isText(meaning.GoType) && meaning.JSONKind == '"' {
+	if errors.Is(err, fault.Invalid) || meaning.GoType != reflect.TypeFor[time.Time]() && isText(meaning.GoType) && meaning.JSONKind == '"' {
 		return fault.Field(field, "is wrong: %v", meaning.Err)
 	}
 	return fault.Field(field, "has the wrong type or form; it takes %s", describeType(meaning.GoType))
