@@ -14,8 +14,12 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
-// maxValues bounds the work that aliases can multiply.
-const maxValues = 100_000
+const (
+	// maxValues bounds the work that aliases can multiply.
+	maxValues = 100_000
+	// maxDepth stops an alias that holds itself, in a type that does too.
+	maxDepth = 32
+)
 
 // namePattern keeps a name fit to be part of a dotted one, and of a message.
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
@@ -23,7 +27,9 @@ var namePattern = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 // decoder fills a value from parsed YAML. The library's own would take 1.5 for
 // 1 and 010 for 8, take an empty value for the default, and forget the lines.
 type decoder struct {
-	file    string
+	file string
+	// subject is what a message calls a whole document.
+	subject string
 	origins Origins
 	values  int
 }
@@ -50,6 +56,9 @@ type Shorthand interface {
 func (d *decoder) decode(node *yaml.Node, into reflect.Value, setting string) error {
 	if d.values++; d.values > maxValues {
 		return d.errorf(node, "the file's aliases expand to over %d values; write them out", maxValues)
+	}
+	if strings.Count(setting, ".") >= maxDepth {
+		return d.errorf(node, "%.40s… is nested over %d deep; flatten it", setting, maxDepth)
 	}
 	d.origins[setting] = d.origin(node)
 	if node.Kind == yaml.AliasNode {
@@ -128,7 +137,7 @@ func (d *decoder) decodeList(node *yaml.Node, into reflect.Value, setting string
 }
 
 func (d *decoder) decodeMapping(node *yaml.Node, into reflect.Value, setting string) error {
-	subject := cmp.Or(setting, "the file")
+	subject := cmp.Or(setting, d.subject)
 	if node.Kind != yaml.MappingNode {
 		return d.errorf(node, "%s must hold lines of the form `name: value`", subject)
 	}

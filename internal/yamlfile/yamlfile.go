@@ -28,7 +28,10 @@ func Parse(name string, text []byte) ([]Document, error) {
 		return nil, syntaxError(name, text, err)
 	}
 	var documents []Document
-	shared := &decoder{file: name}
+	shared := &decoder{file: name, subject: "the file"}
+	if len(roots) > 1 {
+		shared.subject = "this document"
+	}
 	for _, root := range roots {
 		documents = append(documents, Document{root: root, decoder: shared})
 	}
