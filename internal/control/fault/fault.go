@@ -4,6 +4,7 @@ package fault
 
 import (
 	"fmt"
+	"log/slog"
 	"regexp"
 	"strings"
 	"unicode"
@@ -20,6 +21,8 @@ const (
 	Malformed Code = "MalformedRequest"
 	// Invalid means that it was read, and can never succeed as written.
 	Invalid         Code = "ValidationError"
+	// ToolInvalid is Invalid for the arguments of a command.
+	ToolInvalid Code = "ToolValidationError"
 	TooLarge        Code = "TooLarge"
 	Unauthenticated Code = "Unauthenticated"
 	// Forbidden means that a scope is missing, or that a policy says no.
@@ -58,6 +61,14 @@ func (e *Error) Error() string { return e.Message }
 
 // Unwrap returns the error's class.
 func (e *Error) Unwrap() error { return e.Code }
+
+// LogValue shows the cause too, which only a log may.
+func (e *Error) LogValue() slog.Value {
+	if e.Cause == nil {
+		return slog.StringValue(e.Message)
+	}
+	return slog.StringValue(fmt.Sprintf("%s (%v)", e.Message, e.Cause))
+}
 
 // With adds a detail, and returns the error.
 func (e *Error) With(name string, value any) *Error {

@@ -11,6 +11,7 @@ CREATE TABLE sandboxes (
 	labels           TEXT    NOT NULL,
 	configuration_id TEXT    NOT NULL,
 	resolved         TEXT    NOT NULL,
+	has_egress       BOOLEAN NOT NULL,
 	idle_timeout     BIGINT  NOT NULL,
 	maximum_lifetime BIGINT  NOT NULL,
 	node_id          TEXT    NOT NULL,

@@ -1,0 +1,262 @@
+package sandboxes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/control/audit"
+	"github.com/glovebox-sh/glovebox/internal/control/auth"
+	"github.com/glovebox-sh/glovebox/internal/control/fault"
+	"github.com/glovebox-sh/glovebox/internal/control/idempotency"
+	"github.com/glovebox-sh/glovebox/internal/control/store"
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// Execution is a caller's hold on a command that a node has accepted. The node
+// keeps the command and its output, so any replica can give out a hold on it.
+// Call [Execution.Close] when done.
+type Execution struct {
+	CommandID, SandboxID string
+
+	service    *Service
+	box        live
+	ctx        context.Context
+	attachment sandbox.Attachment
+	closers    []func()
+}
+
+// Result is what became of a command.
+type Result struct {
+	sandbox.Result
+	// Reset says what has been lost since the last result, if anything.
+	Reset string
+}
+
+// Run starts a command. If ctx ends before it does, it is killed, unless the
+// operation is repeatable: then it runs on, for the repeat to find.
+func (s *Service) Run(ctx context.Context, caller auth.Principal, operation *idempotency.Operation, address Address, command Command) (_ *Execution, err error) {
+	if err := cmp.Or(caller.Require(auth.SandboxExecute), s.check(command)); err != nil {
+		return nil, err
+	}
+	box, err := s.targetOf(ctx, caller, operation, address)
+	if err != nil {
+		return nil, err
+	}
+	forNode, err := command.forNode(ctx, operation.ID(), box)
+	if err != nil {
+		return nil, err
+	}
+	// A command id runs once on each sandbox, so the sandbox must be settled first.
+	if operation.Target() == "" {
+		if err := operation.Aim(ctx, box.ID); err != nil {
+			return nil, err
+		}
+		if operation.Target() != box.ID {
+			return s.Run(ctx, caller, operation, address, command)
+		}
+	}
+	if err := ctx.Err(); err != nil && !operation.Repeatable() {
+		return nil, err
+	}
+	holding, release := s.outlasting(ctx)
+	e := s.newExecution(holding, release, box, forNode.ID)
+	if e.attachment, err = box.node.Start(holding, box.handle, forNode); err != nil {
+		defer e.Close()
+		return nil, e.explain(err)
+	}
+	started := eventBy(caller, box.Record, "command.started", audited(forNode))
+	started.Once = "started/" + e.CommandID
+	s.config.Trail.Note(started)
+	if !operation.Repeatable() {
+		stop := context.AfterFunc(ctx, func() {
+			if s.life.Err() == nil {
+				_ = box.node.Cancel(holding, box.handle, e.CommandID) // A node that can't be told kills it once nobody is attached.
+			}
+		})
+		e.closers = append(e.closers, func() { stop() })
+	}
+	return e, nil
+}
+
+func (s *Service) targetOf(ctx context.Context, caller auth.Principal, operation *idempotency.Operation, address Address) (live, error) {
+	if id := operation.Target(); id != "" {
+		return s.reach(ctx, caller, Address{SandboxID: id})
+	}
+	return s.open(ctx, caller, address)
+}
+
+// Attach returns a hold on a command that is waiting, running or lately finished.
+// Ending ctx only lets go of it.
+func (s *Service) Attach(ctx context.Context, caller auth.Principal, address Address, commandID string) (*Execution, error) {
+	if err := caller.Require(auth.SandboxExecute); err != nil {
+		return nil, err
+	}
+	box, err := s.reach(ctx, caller, address)
+	if err != nil {
+		return nil, err
+	}
+	holding, release := s.outlasting(ctx)
+	stop := context.AfterFunc(ctx, release)
+	e := s.newExecution(holding, func() { stop(); release() }, box, commandID)
+	if e.attachment, err = box.node.Attach(holding, box.handle, commandID); err != nil {
+		defer e.Close()
+		return nil, e.explain(err)
+	}
+	return e, nil
+}
+
+// Cancel kills a command, and returns a hold through which to get its result.
+func (s *Service) Cancel(ctx context.Context, caller auth.Principal, address Address, commandID string) (*Execution, error) {
+	e, err := s.Attach(ctx, caller, address, commandID)
+	if err != nil || e.Finished() {
+		return e, err
+	}
+	s.config.Trail.Note(eventBy(caller, e.box.Record, "command.cancelled", map[string]any{"command_id": commandID}))
+	// The result still comes if the command has just ended, or its sandbox has.
+	if err := e.box.node.Cancel(ctx, e.box.handle, commandID); errors.Is(err, sandbox.ErrUnavailable) {
+		defer e.Close()
+		return nil, e.explain(err)
+	}
+	return e, nil
+}
+
+func (s *Service) newExecution(ctx context.Context, release func(), box live, commandID string) *Execution {
+	return &Execution{
+		CommandID: commandID, SandboxID: box.ID, service: s, box: box, ctx: ctx,
+		closers: []func(){release, s.activity.begin(box.Record)},
+	}
+}
+
+// Finished reports whether the command had ended when this hold was taken.
+func (e *Execution) Finished() bool { return e.attachment.Finished }
+
+// Close lets go of the command.
+func (e *Execution) Close() {
+	for _, closer := range e.closers {
+		closer()
+	}
+}
+
+// Wait passes the command's events after a number to sink, which may be nil, and
+// returns its result. Call it at most once.
+func (e *Execution) Wait(after int64, sink sandbox.Sink) (Result, error) {
+	unseen := func(event sandbox.Event) {
+		if event.Number > after && sink != nil {
+			after = event.Number
+			sink(event)
+		}
+	}
+	result, err := e.attachment.Wait(unseen)
+	for errors.Is(err, sandbox.ErrNoAnswer) {
+		if err = e.reattach(); err != nil {
+			break
+		}
+		result, err = e.attachment.Wait(unseen)
+	}
+	if err != nil {
+		err = e.explain(err)
+		if e.ctx.Err() == nil && !errors.Is(err, fault.Code(sandbox.ErrUnavailable)) {
+			e.recordEnd(map[string]any{"error": err.Error()})
+		}
+		return Result{}, err
+	}
+	return e.conclude(result), nil
+}
+
+// reattach tries to get back to the node for as long as that waits for its callers.
+func (e *Execution) reattach() (err error) {
+	for deadline := time.Now().Add(sandbox.ReattachWindow); ; {
+		e.attachment, err = e.box.node.Attach(e.ctx, e.box.handle, e.CommandID)
+		if !errors.Is(err, sandbox.ErrUnavailable) || time.Now().After(deadline) {
+			return err
+		}
+		select {
+		case <-time.After(200 * time.Millisecond):
+		case <-e.ctx.Done():
+			return e.ctx.Err()
+		}
+		if e.box.node, err = e.service.config.Nodes.Client(e.box.NodeID); err != nil {
+			return err
+		}
+	}
+}
+
+// explain names the command in an error that leaves its fate open.
+func (e *Execution) explain(err error) error {
+	var open *fault.Error
+	switch {
+	case e.service.life.Err() != nil:
+		open = fault.Unavailable.Errorf("this replica is shutting down; attach to the command through another within %s", sandbox.ReattachWindow)
+	case errors.Is(err, sandbox.ErrUnavailable):
+		open = fault.Code(sandbox.ErrUnavailable).Errorf("%v", err)
+	default:
+		return e.service.learn(e.ctx, e.box.Record, err)
+	}
+	return open.With("sandbox_id", e.SandboxID).With("command_id", e.CommandID)
+}
+
+// conclude does what follows from a result. Each hold on the command does so, as
+// any of the others may have died, and all of it takes effect once. No failure
+// here may keep the result from its caller.
+func (e *Execution) conclude(result sandbox.Result) Result {
+	ctx, cancel := cleanup(e.ctx)
+	defer cancel()
+	s, record := e.service, e.box.Record
+	var collectErr, endErr error
+	if record.HasEgress && result.KilledBy != sandbox.KilledShutdown {
+		collectErr = s.config.Trail.Collect(ctx, record.NodeID, e.box.node)
+	}
+	details := map[string]any{"exit_code": result.ExitCode, "duration_ms": result.Duration.Milliseconds(), "files_changed": len(result.FilesChanged)}
+	if result.KilledBy != "" {
+		details["killed_by"] = result.KilledBy
+	}
+	e.recordEnd(details)
+	reset, resetErr := e.takeReset(ctx)
+	if result.ProcessesReset {
+		reset = worseReset(reset, ResetProcesses)
+	}
+	switch result.KilledBy {
+	case sandbox.KilledExpired:
+		_, endErr = s.endIf(ctx, record, because(EndExpired))
+	case sandbox.KilledShutdown:
+		_, endErr = s.endIf(ctx, record, because(EndShutdown))
+	}
+	if err := cmp.Or(collectErr, resetErr, endErr); err != nil {
+		s.config.Log.Warn("can't record all that follows from a command", "sandbox", record.ID, "command", e.CommandID, "error", err)
+	}
+	return Result{Result: result, Reset: reset}
+}
+
+func (e *Execution) recordEnd(details map[string]any) {
+	details["command_id"] = e.CommandID
+	event := audit.Of(e.box.Record, "command.finished", details)
+	event.Once = "finished/" + e.CommandID
+	e.service.config.Trail.Record(event)
+}
+
+// takeReset returns what the conversation has lost, if this is the result to say so.
+func (e *Execution) takeReset(ctx context.Context) (reset string, err error) {
+	record := e.box.Record
+	if record.Reset != "" && record.ResetCommandID == "" {
+		err = e.service.Change(ctx, itself(record.Tenant), func(c *Change) (err error) {
+			if record, err = c.Sandbox(ctx, record.ID); err != nil || record.ResetCommandID != "" {
+				return err
+			}
+			record.ResetCommandID = e.CommandID
+			if err := c.SaveSandbox(ctx, record); err != nil || record.State == store.Ended {
+				return err
+			}
+			return c.editConversation(ctx, record, func(conversation *store.Conversation) error {
+				conversation.Reset = ""
+				return nil
+			})
+		})
+	}
+	// If in doubt, a loss is better told twice than never.
+	if err != nil || record.ResetCommandID == e.CommandID {
+		return e.box.Reset, err
+	}
+	return "", nil
+}

@@ -1,0 +1,147 @@
+package sandboxes
+
+import (
+	"context"
+	"errors"
+
+	"github.com/glovebox-sh/glovebox/internal/control/auth"
+	"github.com/glovebox-sh/glovebox/internal/control/fault"
+	"github.com/glovebox-sh/glovebox/internal/control/idempotency"
+	"github.com/glovebox-sh/glovebox/internal/control/store"
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// Address names a sandbox: by its id, or as the latest of one of the caller's conversations.
+type Address struct {
+	SandboxID      string
+	ConversationID string
+	// ConfigurationID, if set, is that of the sandbox which a conversation gets if it needs one.
+	ConfigurationID string
+}
+
+// Get returns a sandbox, which may have ended.
+func (s *Service) Get(ctx context.Context, caller auth.Principal, address Address) (Sandbox, error) {
+	if err := caller.Require(auth.SandboxRead); err != nil {
+		return Sandbox{}, err
+	}
+	record, err := s.find(ctx, caller, address)
+	if err != nil {
+		return Sandbox{}, err
+	}
+	return withSnapshot(record)
+}
+
+// List returns a page of the caller's live sandboxes that have all of the labels, oldest first.
+func (s *Service) List(ctx context.Context, caller auth.Principal, labels map[string]string, page store.Page) ([]Sandbox, error) {
+	if err := caller.Require(auth.SandboxRead); err != nil {
+		return nil, err
+	}
+	if err := checkLabels(labels); err != nil {
+		return nil, err
+	}
+	records, err := s.db.LiveSandboxes(ctx, store.SandboxFilter{Tenant: caller.Tenant, Owner: visibleOwner(caller), Labels: labels}, page)
+	list := make([]Sandbox, len(records))
+	for i := 0; err == nil && i < len(records); i++ {
+		list[i], err = withSnapshot(records[i])
+	}
+	return list, err
+}
+
+// visibleOwner returns the owner whose things a caller sees, or nothing for them all.
+func visibleOwner(caller auth.Principal) string {
+	if caller.SeesAllOwners() {
+		return ""
+	}
+	return caller.Owner
+}
+
+// find returns a record that the caller may see. It doesn't wait for a sweep to
+// end one whose lease or lifetime is over.
+func (s *Service) find(ctx context.Context, caller auth.Principal, address Address) (Record, error) {
+	id := address.SandboxID
+	if address.ConversationID != "" {
+		conversation, err := findConversation(ctx, s.db.Queries, caller, address.ConversationID)
+		if err != nil {
+			return Record{}, err
+		}
+		id = conversation.SandboxID
+	}
+	record, err := s.db.Sandbox(ctx, id)
+	mine := record.Tenant == caller.Tenant && (record.Owner == caller.Owner || caller.SeesAllOwners())
+	switch {
+	case errors.Is(err, store.ErrNoRecord), err == nil && !mine:
+		return Record{}, fault.NotFound.Errorf("there is no sandbox %.140q; check the id, and the credential", id)
+	case err == nil && record.State != store.Ended && certainlyDue(record) != "":
+		return s.endIf(ctx, record, certainlyDue)
+	}
+	return record, err
+}
+
+func findConversation(ctx context.Context, q store.Queries, caller auth.Principal, id string) (store.Conversation, error) {
+	conversation, err := q.Conversation(ctx, caller.Tenant, caller.Owner, id)
+	if errors.Is(err, store.ErrNoRecord) {
+		return conversation, fault.NotFound.Errorf("there is no conversation %.140q; a command or an upload begins one", id)
+	}
+	return conversation, err
+}
+
+// live is a running sandbox, with the way to it.
+type live struct {
+	Sandbox
+	node   sandbox.Node
+	handle sandbox.Handle
+}
+
+// reach returns the running sandbox at an address. It makes none.
+func (s *Service) reach(ctx context.Context, caller auth.Principal, address Address) (live, error) {
+	record, err := s.find(ctx, caller, address)
+	if err != nil {
+		return live{}, err
+	}
+	return s.connect(ctx, record)
+}
+
+// open is reach, but gives a conversation a new sandbox if it has none.
+func (s *Service) open(ctx context.Context, caller auth.Principal, address Address) (live, error) {
+	if address.ConversationID == "" {
+		return s.reach(ctx, caller, address)
+	}
+	record, _, err := s.create(ctx, caller, idempotency.NewID(), Request{ConversationID: address.ConversationID, ConfigurationID: address.ConfigurationID})
+	if err != nil {
+		return live{}, err
+	}
+	return s.connect(ctx, record)
+}
+
+func (s *Service) connect(ctx context.Context, record Record) (box live, err error) {
+	if record, err = s.start(ctx, record); err != nil {
+		return live{}, err
+	}
+	if record.State == store.Ended {
+		return live{}, errGone(record)
+	}
+	if box.Sandbox, err = withSnapshot(record); err != nil {
+		return live{}, err
+	}
+	box.handle = handleOf(record)
+	box.node, err = s.config.Nodes.Client(record.NodeID)
+	return box, err
+}
+
+// learn returns the error of a call to a node, after ending the record if the
+// error shows that the sandbox is no more.
+func (s *Service) learn(ctx context.Context, record Record, err error) error {
+	why, escaped := vanished, errors.Is(err, sandbox.ErrEscapeSuspected)
+	if escaped {
+		why = because(EndEscapeSuspected)
+		s.config.Log.Error("sandbox escape suspected", "alert", sandbox.ErrEscapeSuspected, "sandbox", record.ID, "tenant", record.Tenant, "error", err)
+	} else if !errors.Is(err, sandbox.ErrGone) {
+		return err
+	}
+	ctx, cancel := cleanup(ctx)
+	defer cancel()
+	if ended, endErr := s.endIf(ctx, record, why); endErr == nil && !escaped {
+		return errGone(ended)
+	}
+	return err
+}
