@@ -20,6 +20,7 @@ import (
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/control/environment"
+	"github.com/glovebox-sh/glovebox/internal/frontdoor/httpapi"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -191,10 +192,12 @@ func (s *session) runIn(ctx context.Context, handle sandbox.Handle, j job) error
 		copyErr = destination.receive(running, result)
 	}
 	if j.json {
+		printed := runResult{CommandResult: httpapi.NewCommandResult(j.command.ID, result)}
 		if copyErr != nil {
 			say("%v", copyErr)
+			printed.OutError = copyErr.Error()
 		}
-		return printJSON(newResultJSON(j.command.ID, result, copyErr))
+		return printJSON(printed)
 	}
 	if errors.Is(relay.err, syscall.EPIPE) {
 		return exitCode(exitBrokenPipe)
@@ -214,6 +217,13 @@ func (s *session) runIn(ctx context.Context, handle sandbox.Handle, j job) error
 		return err
 	}
 	return exitCodeOf(result)
+}
+
+// runResult is what --json prints.
+type runResult struct {
+	httpapi.CommandResult
+	// OutError says why --out could not copy every file.
+	OutError string `json:"out_error,omitempty"`
 }
 
 // warnBefore says what won't be as the user may expect.

@@ -61,6 +61,9 @@ func (g *globalFlags) newSession() (*session, error) {
 	}
 	s.log = slog.New(slog.NewTextHandler(s.nodeLog, nil))
 	var ownSecrets []string
+	if name, ok := secret.Reference(settings.Database.URL).Variable(); ok {
+		ownSecrets = append(ownSecrets, name)
+	}
 	for i, registry := range settings.Registries {
 		credential := images.Credential{Registry: registry.Registry, Username: registry.Username, Password: secret.Reference(registry.Password), Tenants: registry.Tenants}
 		if err := credential.Validate(); err != nil {
@@ -111,13 +114,21 @@ func (s *session) openData() (err error) {
 	return s.data.Explain(err)
 }
 
-// withNode runs a node for as long as use takes.
-func (s *session) withNode(ctx context.Context, use func() error) (err error) {
+func programsDirectory() (string, error) {
 	self, err := os.Executable()
 	if err != nil {
-		return fmt.Errorf("can't find this program's own directory: %w", err)
+		return "", fmt.Errorf("can't find this program's own directory: %w", err)
 	}
-	s.node, err = embedded.Start(ctx, filepath.Dir(self), s.settings.ForNode(string(s.data)), s.nodeLog)
+	return filepath.Dir(self), nil
+}
+
+// withNode runs a node for as long as use takes.
+func (s *session) withNode(ctx context.Context, use func() error) (err error) {
+	programs, err := programsDirectory()
+	if err != nil {
+		return err
+	}
+	s.node, err = embedded.Start(ctx, programs, s.settings.ForNode(string(s.data)), s.nodeLog)
 	if err != nil {
 		return err
 	}

@@ -3,12 +3,16 @@
 //
 //	glovebox-version   the layout's version
 //	catalog/           control's images, by name
+//	glovebox.db        control's records, unless PostgreSQL has them
+//	node-id            the id of the node that is a server's child
+//	scratch/           tenants' images on their way in
 //	images/            the nodes' unpacked images
 //	nodes/             one directory for each running node
 //	volumes/           each node's persistent volumes, by its id
 package datadir
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -31,6 +35,30 @@ type Dir string
 
 // Catalog is where control keeps its images.
 func (d Dir) Catalog() string { return filepath.Join(string(d), "catalog") }
+
+// Database is control's SQLite file.
+func (d Dir) Database() string { return filepath.Join(string(d), "glovebox.db") }
+
+// Scratch is where control stages what tenants send it.
+func (d Dir) Scratch() string { return filepath.Join(string(d), "scratch") }
+
+// NodeID returns the id of the node that a server on this directory starts. It is
+// random, so that servers which share a database by mistake don't take each
+// other's sandboxes for lost.
+func (d Dir) NodeID() (string, error) {
+	path := filepath.Join(string(d), "node-id")
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = writeOnce(path, "local-"+strings.ToLower(rand.Text()[:12])); err == nil {
+			text, err = os.ReadFile(path)
+		}
+	}
+	id := strings.TrimSpace(string(text))
+	if err == nil && (!strings.HasPrefix(id, "local-") || id != filepath.Base(id)) {
+		return "", fmt.Errorf("%q is damaged; restore it, with the name of the folder in volumes/", path)
+	}
+	return id, d.Explain(err)
+}
 
 // Images is where nodes keep unpacked images.
 func (d Dir) Images() string { return filepath.Join(string(d), "images") }
@@ -114,19 +142,26 @@ func open(path string) error {
 	return nil
 }
 
-// create may race with itself in other processes, which write the same bytes.
 func create(path string) error {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(path, versionFile+"-*")
+	return writeOnce(filepath.Join(path, versionFile), strconv.Itoa(version))
+}
+
+// writeOnce makes a file of one line, unless another process is quicker.
+func writeOnce(path, line string) error {
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+"-*")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(file.Name())
-	_, err = fmt.Fprintln(file, version)
+	_, err = fmt.Fprintln(file, line)
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), filepath.Join(path, versionFile))
+	if err := os.Link(file.Name(), path); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
 }

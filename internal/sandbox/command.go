@@ -40,16 +40,23 @@ func (c Command) Validate() error {
 	switch {
 	case c.Timeout < 0:
 		return ErrRejected.Errorf("the timeout is %s; it must be positive", c.Timeout)
-	case len(c.Stdin) > MaxStdinBytes:
-		return ErrRejected.Errorf("stdin is over %s; put the data in the workspace as a file", Bytes(MaxStdinBytes))
 	case c.MaximumOutputBytes < 1 || c.MaximumOutputBytes > MaxOutputBytes:
 		return ErrRejected.Errorf("maximum_output_bytes is %s; it must be from 1B to %s", Bytes(c.MaximumOutputBytes), Bytes(MaxOutputBytes))
 	}
 	_, directory := SplitDirectory(c.WorkingDirectory)
-	return firstError(validateID("command_id", c.ID), validateArgv(c.Argv), directory, ValidateEnvironment(c.Environment))
+	return firstError(validateID("command_id", c.ID), ValidateArgv(c.Argv), ValidateStdin(c.Stdin), directory, ValidateEnvironment(c.Environment))
 }
 
-func validateArgv(argv []string) error {
+// ValidateStdin refuses input that is over the cap.
+func ValidateStdin(stdin []byte) error {
+	if len(stdin) > MaxStdinBytes {
+		return ErrRejected.Errorf("stdin is over %s; put the data in the workspace as a file", Bytes(MaxStdinBytes))
+	}
+	return nil
+}
+
+// ValidateArgv refuses arguments that name no program, or that execve could not carry.
+func ValidateArgv(argv []string) error {
 	if len(argv) == 0 || argv[0] == "" {
 		return ErrRejected.Errorf("the command names no program")
 	}

@@ -28,6 +28,8 @@ type Image struct {
 	Digest Digest `json:"digest"`
 	// Environment holds the image's own variables, as NAME=VALUE.
 	Environment []string `json:"environment"`
+	// HasBash says that bash is on the image's PATH.
+	HasBash bool `json:"has_bash,omitempty"`
 }
 
 // Digest identifies an image by the SHA-256 of its manifest.

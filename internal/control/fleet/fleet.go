@@ -31,9 +31,8 @@ func (n *Node) Client() (sandbox.Node, error) {
 	return nil, sandbox.ErrUnavailable.Errorf("the node is still starting; try again")
 }
 
-// SetSilent records whether the node failed its last routine call, and reports
-// whether that is news.
-func (n *Node) SetSilent(silent bool) (changed bool) { return n.silent.Swap(silent) != silent }
+// SetSilent records whether the node's last routine check failed.
+func (n *Node) SetSilent(silent bool) { n.silent.Store(silent) }
 
 // Client returns the ports of a node.
 func (f Fleet) Client(nodeID string) (sandbox.Node, error) {

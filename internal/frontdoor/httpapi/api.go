@@ -14,11 +14,15 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/control/catalog"
 	"github.com/glovebox-sh/glovebox/internal/control/library"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
+	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
+	"github.com/glovebox-sh/glovebox/internal/control/leases"
 )
 
 // Services is control, as this front door uses it.
 type Services struct {
 	Authenticator auth.Authenticator
+	Sandboxes *sandboxes.Service
+	Leases *leases.Service
 	Keys          *auth.Keys
 	Images        *library.Library
 	Catalog       *catalog.Catalog
@@ -47,6 +51,11 @@ func New(services Services) http.Handler {
 		RejectUnknownQueryParameters: true,
 	})
 	a.addServiceRoutes()
+	a.addSandboxRoutes()
+	a.addCommandRoutes()
+	a.addFileRoutes()
+	a.addAuditRoutes()
+	a.addLeaseRoutes()
 	a.addCatalogRoutes()
 	a.addKeyRoutes()
 	a.addImageRoutes()

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -47,6 +48,13 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	defer func(began time.Time) {
+		// The server's own log of a panic would be lost among those of failed handshakes.
+		if cause := recover(); cause != nil {
+			if cause != http.ErrAbortHandler { //nolint:errorlint // It is a panic's value.
+				c.log.Error("a request panicked", "route", c.request.Pattern, "panic", cause, "stack", string(debug.Stack()))
+			}
+			defer panic(http.ErrAbortHandler)
+		}
 		c.log.Debug("request", "method", r.Method, "route", c.request.Pattern, "status", c.writer.status,
 			"tenant", c.caller.Tenant, "owner", c.caller.Owner, "duration", time.Since(began))
 	}(time.Now())

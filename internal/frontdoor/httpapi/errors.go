@@ -3,6 +3,7 @@ package httpapi
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"strings"
 	"sync"
@@ -67,18 +68,25 @@ func (e *errorReply) GetStatus() int {
 	return http.StatusInternalServerError
 }
 
-// errorReply puts an error as the caller may see it, and logs the rest.
-func (c *call) errorReply(err error) *errorReply {
-	public, known := errors.AsType[*fault.Error](err)
-	if port, ok := errors.AsType[*sandbox.Error](err); ok && !known {
-		public = &fault.Error{Code: fault.Code(port.Code), Message: port.Message}
-	} else if !known && c.Err() != nil {
-		public = fault.Unavailable.Errorf("the request was interrupted, as when the service shuts down; try again")
-	} else if !known && errors.Is(err, context.DeadlineExceeded) {
-		public = fault.Unavailable.Errorf("something that the service needs did not answer in time; try again").Because(err)
-	} else if !known {
-		public = internalError.Errorf("the service failed; its log says why, under this request_id").Because(err)
+// public returns an error as the caller may see it, in a copy that may be given details.
+func (c *call) public(err error) *fault.Error {
+	if known, ok := errors.AsType[*fault.Error](err); ok {
+		return &fault.Error{Code: known.Code, Message: known.Message, Details: maps.Clone(known.Details), Cause: known.Cause}
 	}
+	switch port, ok := errors.AsType[*sandbox.Error](err); {
+	case ok:
+		return &fault.Error{Code: fault.Code(port.Code), Message: port.Message}
+	case c.Err() != nil, errors.Is(err, context.Canceled):
+		return fault.Unavailable.Errorf("the request was interrupted, as when the service shuts down; try again")
+	case errors.Is(err, context.DeadlineExceeded):
+		return fault.Unavailable.Errorf("something that the service needs did not answer in time; try again").Because(err)
+	}
+	return internalError.Errorf("the service failed; its log says why, under this request_id").Because(err)
+}
+
+// errorReply returns the body of an error, sets its headers, and logs what the caller may not see.
+func (c *call) errorReply(err error) *errorReply {
+	public := c.public(err)
 	if public.Cause != nil {
 		c.log.Error("a request failed", "route", c.request.Pattern, "error", public.Cause)
 	}

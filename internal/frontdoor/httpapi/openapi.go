@@ -37,6 +37,7 @@ func (a *api) describe(r route, method, path string) {
 	if r.scope != "" {
 		operation.Security = []map[string][]string{{bearerScheme: {string(r.scope)}}}
 	}
+	operation.Parameters = append(addressParameters(path), operation.Parameters...)
 	if method == http.MethodPost {
 		operation.Parameters = append(operation.Parameters, &huma.Param{
 			Name: idempotencyHeader, In: "header", Schema: &huma.Schema{Type: huma.TypeString, MaxLength: new(255)},

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"reflect"
@@ -10,6 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
+	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -28,6 +30,8 @@ type route struct {
 	// maxBody, if set, has the body read whole into [call.body]. For JSON it
 	// defaults to [defaultMaxBody]. Otherwise the handler may stream it.
 	maxBody sandbox.Bytes
+	// invalid, if set, is the class of a field that is unknown or of the wrong type.
+	invalid fault.Code
 	// secretReply keeps the reply from being stored under an Idempotency-Key.
 	secretReply bool
 	// document adds what the handler's types don't say.
@@ -80,7 +84,11 @@ func handleJSON[P, B, O any](a *api, r route, handler func(*call, *P, B) (*O, er
 	handle(a, r, func(c *call, parameters *P) (*O, error) {
 		var body B
 		if err := readJSON(c.body, &body); err != nil {
-			return nil, err
+			refusal := c.public(err)
+			if refusal.Code == fault.Invalid {
+				refusal.Code = cmp.Or(r.invalid, fault.Invalid)
+			}
+			return nil, refusal
 		}
 		c.body = nil
 		return handler(c, parameters, body)

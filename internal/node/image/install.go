@@ -25,10 +25,9 @@ func (s *Store) InstallImage(ctx context.Context, digest sandbox.Digest, blobs i
 	s.reclaimStaging()
 
 	source := &sourceReader{ctx: ctx, r: blobs}
-	image, err := s.install(ctx, digest, newBlobStream(source))
-	switch {
+	switch err := s.install(ctx, digest, newBlobStream(source)); {
 	case err == nil:
-		return image, nil
+		return s.Image(ctx, digest)
 	case ctx.Err() != nil:
 		return sandbox.Image{}, ctx.Err()
 	case source.err != nil:
@@ -39,17 +38,17 @@ func (s *Store) InstallImage(ctx context.Context, digest sandbox.Digest, blobs i
 	}
 }
 
-func (s *Store) install(ctx context.Context, digest sandbox.Digest, blobs *blobStream) (sandbox.Image, error) {
+func (s *Store) install(ctx context.Context, digest sandbox.Digest, blobs *blobStream) error {
 	manifest, err := readManifest(blobs, digest)
 	if err != nil {
-		return sandbox.Image{}, err
+		return err
 	}
 	config, err := readConfig(blobs, manifest)
 	if err != nil {
-		return sandbox.Image{}, err
+		return err
 	}
 	image := sandbox.Image{Digest: digest, Environment: config.Config.Env}
-	return image, s.build(nameOf(digest), image, func(root *tree) error {
+	return s.build(nameOf(digest), image, func(root *tree) error {
 		unpacker := newUnpacker(root, s.limits)
 		for i, layer := range manifest.Layers {
 			blob, err := blobs.next(layer)

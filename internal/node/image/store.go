@@ -64,7 +64,7 @@ func (s *Store) Image(_ context.Context, digest sandbox.Digest) (sandbox.Image, 
 		return sandbox.Image{}, err
 	}
 	if digest == sandbox.HostImage {
-		return sandbox.Image{Digest: digest, Environment: []string{hostPathVariable}}, nil
+		return sandbox.Image{Digest: digest, Environment: []string{hostPathVariable}, HasBash: hasBash(s.host, nil)}, nil
 	}
 	data, err := os.ReadFile(filepath.Join(s.imagePath(nameOf(digest)), descriptionFile))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -77,6 +77,7 @@ func (s *Store) Image(_ context.Context, digest sandbox.Digest) (sandbox.Image, 
 	if err := json.Unmarshal(data, &image); err != nil {
 		return sandbox.Image{}, sandbox.ErrUnavailable.Errorf("the node's copy of the image %s is damaged; remove the image and add it again", digest)
 	}
+	image.HasBash = hasBash(filepath.Join(s.imagePath(nameOf(digest)), rootDir), image.Environment)
 	return image, nil
 }
 

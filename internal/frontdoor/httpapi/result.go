@@ -1,4 +1,4 @@
-package cli
+package httpapi
 
 import (
 	"unicode/utf8"
@@ -6,12 +6,12 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
-// resultJSON is a result as callers see it. Its names never change. Where bytes
+// CommandResult is a result as callers see it. Its names never change. Where bytes
 // aren't UTF-8, the text is lossy and a base64 field appears beside it.
-type resultJSON struct {
+type CommandResult struct {
 	CommandID      string              `json:"command_id"`
-	ExitCode       *int                `json:"exit_code"`
-	KilledBy       *sandbox.KillReason `json:"killed_by"`
+	ExitCode       *int                `json:"exit_code" doc:"Null exactly when killed_by is set."`
+	KilledBy       *sandbox.KillReason `json:"killed_by" doc:"TIMEOUT, MEMORY, OUTPUT_LIMIT, PIDS, DISK, CANCELLED, EXPIRED or SERVICE_SHUTDOWN."`
 	TimedOut       bool                `json:"timed_out"`
 	TimeoutSeconds float64             `json:"timeout_seconds"`
 	// Exhausted says which limit is behind DISK.
@@ -26,13 +26,12 @@ type resultJSON struct {
 
 	DurationMS            int64                   `json:"duration_ms"`
 	FilesChangedTruncated bool                    `json:"files_changed_truncated"`
-	FilesChanged          []changeJSON            `json:"files_changed"`
+	FilesChanged          []fileChange            `json:"files_changed"`
 	EgressRefusals        []sandbox.EgressRefusal `json:"egress_refusals,omitempty"`
-	// OutError says why --out could not copy every file.
-	OutError string `json:"out_error,omitempty"`
+	Reset string `json:"reset,omitempty" doc:"What has been lost since the last result: processes, or workspace."`
 }
 
-type changeJSON struct {
+type fileChange struct {
 	Path       string         `json:"path"`
 	PathBase64 []byte         `json:"path_base64,omitempty"`
 	Change     sandbox.Change `json:"change"`
@@ -42,26 +41,24 @@ type changeJSON struct {
 	Unhashed   bool           `json:"unhashed,omitempty"`
 }
 
-func newResultJSON(commandID string, result sandbox.Result, outErr error) resultJSON {
-	r := resultJSON{
+// NewCommandResult returns the public form of a result.
+func NewCommandResult(commandID string, result sandbox.Result) CommandResult {
+	r := CommandResult{
 		CommandID: commandID, ExitCode: result.ExitCode, KilledBy: nullIfEmpty(result.KilledBy),
 		TimedOut: result.TimedOut, TimeoutSeconds: result.Timeout.Seconds(), Exhausted: result.Exhausted,
 		Stdout: string(result.Stdout), StdoutBase64: unlessText(result.Stdout), StdoutTruncated: result.StdoutTruncated,
 		Stderr: string(result.Stderr), StderrBase64: unlessText(result.Stderr), StderrTruncated: result.StderrTruncated,
-		DurationMS: result.Duration.Milliseconds(), FilesChangedTruncated: result.FilesChangedTruncated, FilesChanged: []changeJSON{},
+		DurationMS: result.Duration.Milliseconds(), FilesChangedTruncated: result.FilesChangedTruncated, FilesChanged: []fileChange{},
 		EgressRefusals: result.EgressRefusals,
 	}
 	for _, change := range result.FilesChanged {
 		if change.Kind == sandbox.KindFile {
 			change.Kind = ""
 		}
-		r.FilesChanged = append(r.FilesChanged, changeJSON{
+		r.FilesChanged = append(r.FilesChanged, fileChange{
 			Path: change.Path, PathBase64: unlessText([]byte(change.Path)), Change: change.Change, Kind: change.Kind,
 			SizeBytes: change.SizeBytes, SHA256: nullIfEmpty(change.SHA256), Unhashed: change.Unhashed,
 		})
-	}
-	if outErr != nil {
-		r.OutError = outErr.Error()
 	}
 	return r
 }

@@ -1,0 +1,48 @@
+package plane
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+
+	"github.com/glovebox-sh/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/internal/control/fleet"
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/tlsfiles"
+	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
+)
+
+// listNodes makes the fleet. It calls no node, so one that is down doesn't stop a replica from starting.
+func (p *Plane) listNodes() error {
+	settings := p.config.Settings
+	if len(settings.Nodes) == 0 {
+		id, err := p.config.Data.NodeID()
+		p.nodes = fleet.Fleet{{ID: id, Pool: config.DefaultPool}}
+		p.child = &child{plane: p, node: p.nodes[0]}
+		return err
+	}
+	for i, remote := range settings.Nodes {
+		credential, err := nodewire.ReadCredential(remote.CredentialFile)
+		if err != nil {
+			return settings.Blame(fmt.Sprintf("nodes[%d].credential_file", i), err)
+		}
+		trust, err := tlsfiles.Client(remote.CAFile)
+		if err != nil {
+			return settings.Blame(fmt.Sprintf("nodes[%d].ca_file", i), err)
+		}
+		client, hangUp := nodewire.DialTLS(remote.URL, trust, credential)
+		p.undo = append(p.undo, func() error { hangUp(); return nil })
+		node := &fleet.Node{ID: remote.ID, Pool: cmp.Or(remote.Pool, config.DefaultPool)}
+		node.Connect(client)
+		p.nodes, p.credentials[node.ID] = append(p.nodes, node), credential
+	}
+	return nil
+}
+
+// JudgeHandler serves [nodewire.JudgePath], where the nodes' reapers call.
+func (p *Plane) JudgeHandler() http.Handler {
+	return nodewire.NewJudgeHandler(func(nodeID string) (sandbox.Judge, nodewire.Credential, bool) {
+		credential, known := p.credentials[nodeID]
+		return p.Sandboxes.Judge(nodeID), credential, known
+	})
+}

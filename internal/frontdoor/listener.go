@@ -1,0 +1,122 @@
+// Package frontdoor serves control's front doors on one port, and closes it in
+// order. Each door is a package beneath this one. Start at [Listen].
+package frontdoor
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/internal/control/plane"
+	"github.com/glovebox-sh/glovebox/internal/frontdoor/httpapi"
+	"github.com/glovebox-sh/glovebox/internal/tlsfiles"
+	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
+)
+
+const (
+	maxHeaderBytes = 64 << 10
+	headerTimeout  = 10 * time.Second
+	// idleTimeout is longer than that of common load balancers, so that they hang up first.
+	idleTimeout = 11 * time.Minute
+	// farewellTimeout is how long the last answers get to reach their callers.
+	farewellTimeout = 10 * time.Second
+)
+
+// Listener is an open port.
+type Listener struct {
+	net.Listener
+	settings *config.Settings
+	// tls is nil for plain HTTP.
+	tls *tls.Config
+}
+
+// Listen opens the port that the settings name.
+func Listen(settings *config.Settings) (l *Listener, err error) {
+	if err := settings.CheckListener(); err != nil {
+		return nil, err
+	}
+	l = &Listener{settings: settings}
+	if files := settings.TLS; files.CertificateFile != "" {
+		if l.tls, err = tlsfiles.Server(files.CertificateFile, files.KeyFile); err != nil {
+			return nil, settings.Blame("tls", err)
+		}
+	}
+	if l.Listener, err = net.Listen("tcp", settings.Listen); err != nil {
+		if operation, ok := errors.AsType[*net.OpError](err); ok {
+			err = operation.Err
+		}
+		return nil, settings.Blame("listen", fmt.Errorf("can't listen on %s (%w); stop what is there, or name another address with --listen", settings.Listen, err))
+	}
+	return l, nil
+}
+
+// Serve answers requests until ctx ends. Those under way then get the settings'
+// grace to finish, and after it an answer that says what became of them.
+func (l *Listener) Serve(ctx context.Context, control *plane.Plane, log *slog.Logger) error {
+	server := &http.Server{
+		Handler: route(control, log), TLSConfig: l.tls, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
+		// By default, one upload that waits for its sandbox would stall the rest of its connection.
+		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20, MaxReceiveBufferPerConnection: 32 << 20},
+	}
+	defer server.Close()
+	failed := make(chan error, 1)
+	go func() {
+		if l.tls != nil {
+			failed <- server.ServeTLS(l.Listener, "", "")
+		} else {
+			failed <- server.Serve(l.Listener)
+		}
+	}()
+	l.announce(log)
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+
+	grace := time.Duration(l.settings.ShutdownGrace)
+	log.Info("shutting down; a second signal ends it at once", "grace", grace)
+	wait := func(limit time.Duration) {
+		waiting, cancel := context.WithTimeout(context.Background(), limit)
+		defer cancel()
+		_ = server.Shutdown(waiting) // Whatever is left gets the next step.
+	}
+	wait(grace)
+	control.Release()
+	wait(farewellTimeout)
+	control.Sandboxes.Detach()
+	return nil
+}
+
+func (l *Listener) announce(log *slog.Logger) {
+	scheme := "https"
+	if l.tls == nil {
+		scheme = "http"
+		if !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
+			log.Warn("credentials reach this port unencrypted; set tls, unless a proxy on a private network does that")
+		}
+	}
+	log.Info("listening", "url", scheme+"://"+l.Addr().String(), "auth_mode", l.settings.AuthMode)
+}
+
+func route(control *plane.Plane, log *slog.Logger) http.Handler {
+	judge := control.JudgeHandler()
+	api := httpapi.New(httpapi.Services{
+		Authenticator: control.Authenticator, Keys: control.Keys, Images: control.Images,
+		Sandboxes: control.Sandboxes, Leases: control.Leases, Store: control.Store, Ready: control.Ready, Log: log,
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == nodewire.JudgePath {
+			judge.ServeHTTP(w, r)
+		} else {
+			api.ServeHTTP(w, r)
+		}
+	})
+}
