@@ -109,7 +109,7 @@ func (l *Listener) announce(log *slog.Logger) {
 func route(control *plane.Plane, log *slog.Logger) http.Handler {
 	judge := control.JudgeHandler()
 	api := httpapi.New(httpapi.Services{
-		Authenticator: control.Authenticator, Keys: control.Keys, Images: control.Images,
+		Authenticator: control.Authenticator, Keys: control.Keys, Catalog: control.Catalog, Images: control.Images,
 		Sandboxes: control.Sandboxes, Leases: control.Leases, Store: control.Store, Ready: control.Ready, Log: log,
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -20,9 +20,9 @@ const (
 	// Malformed means that the request could not be read at all.
 	Malformed Code = "MalformedRequest"
 	// Invalid means that it was read, and can never succeed as written.
-	Invalid         Code = "ValidationError"
+	Invalid Code = "ValidationError"
 	// ToolInvalid is Invalid for the arguments of a command.
-	ToolInvalid Code = "ToolValidationError"
+	ToolInvalid     Code = "ToolValidationError"
 	TooLarge        Code = "TooLarge"
 	Unauthenticated Code = "Unauthenticated"
 	// Forbidden means that a scope is missing, or that a policy says no.

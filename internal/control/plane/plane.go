@@ -57,7 +57,7 @@ type Plane struct {
 	nodes       fleet.Fleet
 	credentials map[string]nodewire.Credential
 	// child is nil if the nodes are services of their own.
-	child    *child
+	child *child
 
 	stopChores context.CancelFunc
 	chores     sync.WaitGroup

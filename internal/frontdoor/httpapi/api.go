@@ -12,17 +12,17 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/catalog"
-	"github.com/glovebox-sh/glovebox/internal/control/library"
-	"github.com/glovebox-sh/glovebox/internal/control/store"
-	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
 	"github.com/glovebox-sh/glovebox/internal/control/leases"
+	"github.com/glovebox-sh/glovebox/internal/control/library"
+	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
+	"github.com/glovebox-sh/glovebox/internal/control/store"
 )
 
 // Services is control, as this front door uses it.
 type Services struct {
 	Authenticator auth.Authenticator
-	Sandboxes *sandboxes.Service
-	Leases *leases.Service
+	Sandboxes     *sandboxes.Service
+	Leases        *leases.Service
 	Keys          *auth.Keys
 	Images        *library.Library
 	Catalog       *catalog.Catalog

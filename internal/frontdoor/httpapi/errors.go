@@ -32,7 +32,7 @@ var statuses = map[fault.Code]int{
 	fault.PreconditionFailed:   http.StatusPreconditionFailed,
 	fault.TooLarge:             http.StatusRequestEntityTooLarge,
 	fault.Invalid:              http.StatusUnprocessableEntity,
-	fault.ToolInvalid: http.StatusUnprocessableEntity,
+	fault.ToolInvalid:          http.StatusUnprocessableEntity,
 	fault.KeyReused:            http.StatusUnprocessableEntity,
 	fault.PreconditionRequired: http.StatusPreconditionRequired,
 	fault.QuotaExceeded:        http.StatusTooManyRequests,

@@ -164,4 +164,3 @@ func attachment(name string) string {
 type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
-

@@ -28,7 +28,7 @@ type CommandResult struct {
 	FilesChangedTruncated bool                    `json:"files_changed_truncated"`
 	FilesChanged          []fileChange            `json:"files_changed"`
 	EgressRefusals        []sandbox.EgressRefusal `json:"egress_refusals,omitempty"`
-	Reset string `json:"reset,omitempty" doc:"What has been lost since the last result: processes, or workspace."`
+	Reset                 string                  `json:"reset,omitempty" doc:"What has been lost since the last result: processes, or workspace."`
 }
 
 type fileChange struct {
