@@ -56,7 +56,6 @@ func (s *Settings) checkOIDC() error {
 		s.Blame("oidc.issuer", checkIssuer(s.OIDC.Issuer)),
 		require("oidc.audience", s.OIDC.Audience, "give the name that tokens for this service carry as aud"),
 		require("oidc.tenant_claim", s.OIDC.TenantClaim, "name the claim that holds the tenant, such as Entra's tid"),
-		require("oidc.owner_claim", s.OIDC.OwnerClaim, "name the claim that holds the user, such as sub"),
 	)
 }
 
