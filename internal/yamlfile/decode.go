@@ -68,8 +68,8 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, setting string) er
 		into.Set(reflect.New(into.Type().Elem()))
 		into = into.Elem()
 	}
-	_, isText := into.Addr().Interface().(encoding.TextUnmarshaler)
-	_, hasShorthand := into.Addr().Interface().(Shorthand)
+	_, isText := reflect.TypeAssert[encoding.TextUnmarshaler](into.Addr())
+	_, hasShorthand := reflect.TypeAssert[Shorthand](into.Addr())
 	switch kind := into.Kind(); {
 	case kind == reflect.String || kind == reflect.Bool || into.CanInt() || isText, hasShorthand && node.Kind == yaml.ScalarNode:
 		return d.decodeScalar(node, into, setting)
@@ -84,8 +84,8 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, setting string) er
 }
 
 func (d *decoder) decodeScalar(node *yaml.Node, into reflect.Value, setting string) error {
-	text, isText := into.Addr().Interface().(encoding.TextUnmarshaler)
-	short, hasShorthand := into.Addr().Interface().(Shorthand)
+	text, isText := reflect.TypeAssert[encoding.TextUnmarshaler](into.Addr())
+	short, hasShorthand := reflect.TypeAssert[Shorthand](into.Addr())
 	switch {
 	case node.Kind != yaml.ScalarNode:
 		return d.errorf(node, "%s takes a single value", setting)

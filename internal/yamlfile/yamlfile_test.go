@@ -66,6 +66,7 @@ func TestDecodeKeepsLines(t *testing.T) {
 }
 
 var mistakes = map[string]string{
+	"kind: A\ncount:\u00a01\non: true":                  "2: this is not valid YAML (could not find expected ':'); type a plain space over the no-break space after the colon on line 2",
 	"\ncount: 1":                                        "2: this document has no kind",
 	"count: 1\nkind: [A]":                               `2: kind is ""; choose from A, B`,
 	"kind: A\ncount: 1.5":                               `2: count is "1.5"`,

@@ -21,7 +21,7 @@ import (
 const (
 	maxRevisions = 2000
 	// maxNames counts deleted names too, whose last numbers are kept.
-	maxNames          = 20_000
+	maxNames          = 10_000
 	maxConfigurations = 2000
 )
 

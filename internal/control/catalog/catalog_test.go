@@ -225,10 +225,10 @@ func testCaps(t *testing.T, db *store.Store) {
 	check(t, db.Update(ctx, "fill", func(q store.Queries) (err error) {
 		builtIn := store.RevisionKey{Name: "default", Number: 1}
 		for i := 1; i < maxRevisions && err == nil; i++ {
-			_, err = q.AddRevision(ctx, store.Classes, store.Revision{RevisionKey: store.RevisionKey{Tenant: ada.Tenant, Name: "filler"}})
+			_, err = q.AddRevision(ctx, store.Classes, store.Revision{Tenant: ada.Tenant, Name: "filler"})
 		}
 		for i := 1; i < maxConfigurations && err == nil; i++ {
-			err = q.PutConfiguration(ctx, store.Configuration{Tenant: ada.Tenant, ID: fmt.Sprint(i), ConfigurationContent: store.ConfigurationContent{Class: builtIn, Policy: builtIn}})
+			err = q.PutConfiguration(ctx, store.Configuration{Tenant: ada.Tenant, ID: fmt.Sprint(i), Class: builtIn, Policy: builtIn})
 		}
 		return err
 	}))
@@ -244,6 +244,20 @@ func testCaps(t *testing.T, db *store.Store) {
 	revisions, names, err := db.CountRevisions(ctx, store.Classes, ada.Tenant)
 	check(t, err)
 	assertEqual(t, [2]int{revisions, names}, [2]int{2, 3})
+}
+
+func TestDeletedNamesAreCapped(t *testing.T) {
+	db, ctx := stores.SQLite(t), t.Context()
+	policies := start(t, db, "").Policies()
+	check(t, db.Update(ctx, "fill", func(q store.Queries) (err error) {
+		for i := 0; i < maxNames && err == nil; i++ {
+			key := store.RevisionKey{Tenant: ada.Tenant, Name: fmt.Sprint(i)}
+			err = errors.Join(errorOf(q.AddRevision(ctx, store.Policies, store.Revision{RevisionKey: key})), errorOf(q.DeleteRevisions(ctx, store.Policies, key)))
+		}
+		return err
+	}))
+	assertFault(t, publishError(policies.Publish(ctx, ada, PolicySpec{Name: "new"})), fault.QuotaExceeded)
+	check(t, publishError(policies.Publish(ctx, ada, PolicySpec{Name: "0"})))
 }
 
 func testRacingStarts(t *testing.T, db *store.Store) {

@@ -182,7 +182,7 @@ func TestCatalogAppliesFiles(t *testing.T) {
 	const file = "kind: Configuration\nname: a\nclass: a\npolicy: default\n---\nkind: Class\nname: a\n"
 	const created = `{"items":[{"kind":"Configuration","name":"a","outcome":"created"},{"kind":"Class","name":"a","revision":1,"outcome":"created"}]}`
 	r.send(200, "POST /v1/apply?dry_run=true", file).holds(created)
-	r.send(200, "POST /v1/apply?dry_run", file).holds(created)
+	r.send(422, "POST /v1/apply?dry_run", file)
 	r.send(422, "POST /v1/apply?dry_run=perhaps", file)
 	r.send(422, "POST /v1/apply?file=dir/a.yaml", file+"image: nope\n").holds(`"message":"dir/a.yaml:8: image `, `"line":8`)
 	r.send(422, "POST /v1/apply", "").holds(`"message":"body:1: `)
