@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/glovebox-sh/glovebox/egress"
 )
 
 const bearerScheme = "bearer"
@@ -18,12 +20,20 @@ func newDocument() *huma.OpenAPI {
 			Description: "Sandboxes for untrusted code. A client must tolerate fields, states, events and error codes that it doesn't know.",
 		},
 		Components: &huma.Components{
-			Schemas: huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer),
+			Schemas: huma.NewMapRegistry("#/components/schemas/", schemaName),
 			SecuritySchemes: map[string]*huma.SecurityScheme{
 				bearerScheme: {Type: "http", Scheme: "bearer", Description: "An API key, or a token of the OIDC issuer. Each operation names its scope."},
 			},
 		},
 	}
+}
+
+// schemaName leaves the name Policy to the catalog's.
+func schemaName(t reflect.Type, hint string) string {
+	if t == reflect.TypeFor[egress.Policy]() {
+		return "EgressPolicy"
+	}
+	return huma.DefaultSchemaNamer(t, hint)
 }
 
 // describe completes the entry of a route that has been registered.
