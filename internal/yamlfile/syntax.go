@@ -14,13 +14,13 @@ var libraryPrefix = regexp.MustCompile(`^(yaml: )?(line \d+: )?`)
 func syntaxError(name string, text []byte, err error) error {
 	cause, fix := libraryPrefix.ReplaceAllString(err.Error(), ""), "write `name: value` lines in UTF-8, indented with spaces"
 	line := failingLine(text, err)
-	switch space := bytes.Index(text, []byte(":\u00a0")); {
+	switch before, _, hasNoBreakSpace := bytes.Cut(text, []byte(":\u00a0")); {
 	// YAML takes a bare *.example.com for an alias.
 	case strings.Contains(cause, "anchor") || strings.Contains(cause, "alphabetic or numeric"):
 		fix = "put a value that begins with * in quotes"
 	// Text from a web page has these, and they look right.
-	case space >= 0:
-		fix = fmt.Sprintf("type a plain space over the no-break space after the colon on line %d", 1+bytes.Count(text[:space], []byte("\n")))
+	case hasNoBreakSpace:
+		fix = fmt.Sprintf("type a plain space over the no-break space after the colon on line %d", 1+bytes.Count(before, []byte("\n")))
 	}
 	return &Error{
 		Origin: fmt.Sprintf("%s:%d", name, line),
