@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding"
+	jsonv1 "encoding/json"
 	"encoding/json/jsontext"
 	"encoding/json/v2"
 	"errors"
@@ -20,9 +21,10 @@ import (
 
 const jsonType = "application/json"
 
-// writeJSON writes an empty list as [], and bytes that aren't UTF-8 as U+FFFD.
+// writeJSON writes an empty list as [], and bytes that aren't UTF-8 as U+FFFD. The
+// types are also written by the older library, so omitempty keeps its meaning there.
 func writeJSON(w io.Writer, value any) error {
-	if err := json.MarshalWrite(w, value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)); err != nil {
+	if err := json.MarshalWrite(w, value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsonv1.OmitEmptyWithLegacySemantics(true)); err != nil {
 		return err
 	}
 	_, err := io.WriteString(w, "\n")

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -31,6 +30,7 @@ type ServiceOptions struct {
 // Service is `glovebox-node --config FILE`, on loopback. Its client outlasts a
 // restart, and its sandboxes boot the host image unless Digest is changed.
 type Service struct {
+	daemon
 	*Client
 	// Remote is its entry in control's settings.
 	Remote     config.RemoteNode
@@ -42,9 +42,6 @@ type Service struct {
 	installation *Installation
 	// settings returns the file's text.
 	settings func(listen string) string
-	cmd      *exec.Cmd
-	ended    chan struct{}
-	log      nodeLog
 }
 
 // StartService starts a node with a data directory of its own, until the test ends.
@@ -68,13 +65,7 @@ func (i *Installation) StartService(tb testing.TB, options ServiceOptions) *Serv
 			s.Remote.ID, listen, pair.CertificateFile, pair.KeyFile, options.ControlURL, options.NodeSettings)
 		return fmt.Sprintf("data_dir: data\n%s\n%s\n", strings.ReplaceAll(node, "\n", "\n  "), options.Settings)
 	}
-	tb.Cleanup(func() {
-		err := s.Stop()
-		if tb.Failed() || err != nil {
-			tb.Logf("the log of %s:\n%.20000s", s.Remote.ID, s.Log())
-		}
-		must(tb, err)
-	})
+	s.stopWithTest(tb, s.Remote.ID)
 	s.Remote.URL = "https://" + s.start(tb, "127.0.0.1:0")
 
 	settings, err := config.Load(s.ConfigFile)
@@ -94,58 +85,10 @@ func (i *Installation) NodeCommand(args ...string) *exec.Cmd {
 }
 
 // start returns the address that the node says it listens on.
-func (s *Service) start(tb testing.TB, listen string) (address string) {
+func (s *Service) start(tb testing.TB, listen string) string {
 	tb.Helper()
 	must(tb, os.WriteFile(s.ConfigFile, []byte(s.settings(listen)), 0o644))
-	earlier := len(s.Log())
-	cmd, ended := s.installation.NodeCommand("--config", s.ConfigFile), make(chan struct{})
-	cmd.Stderr = &s.log
-	// A test that crashes runs no cleanup.
-	cmd.SysProcAttr.Pdeathsig = syscall.SIGTERM
-	started := make(chan error)
-	go func() {
-		// The signal comes when the thread that started the process ends.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		defer close(ended)
-		started <- cmd.Start()
-		_ = cmd.Wait() // Its state says it all.
-	}()
-	must(tb, <-started)
-	s.cmd, s.ended = cmd, ended
-	Eventually(func() bool {
-		_, line, _ := strings.Cut(s.Log()[earlier:], " msg=listening ")
-		_, _ = fmt.Sscanf(line, "node="+s.Remote.ID+" address=%s", &address) // It stays empty until the line comes.
-		return address != "" || isClosed(ended)
-	})
-	if address == "" {
-		tb.Fatalf("the node did not start:\n%s", s.Log()[earlier:])
-	}
-	return address
-}
-
-// Kill sends SIGKILL to the process that was started, and waits for it. What the
-// node leaves, only a restart reclaims.
-func (s *Service) Kill() { s.end(syscall.SIGKILL) }
-
-// Stop sends SIGTERM, and fails unless the node exits with 0. It does nothing
-// after a Kill or a Stop.
-func (s *Service) Stop() error {
-	if state := s.end(syscall.SIGTERM); state != nil && !state.Success() {
-		return fmt.Errorf("the node %s ended with %s", s.Remote.ID, state)
-	}
-	return nil
-}
-
-func (s *Service) end(signal syscall.Signal) *os.ProcessState {
-	cmd := s.cmd
-	if cmd == nil {
-		return nil
-	}
-	s.cmd = nil
-	_ = cmd.Process.Signal(signal) // It may have ended by itself.
-	<-s.ended
-	return cmd.ProcessState
+	return s.launch(tb, s.installation.NodeCommand("--config", s.ConfigFile), "address")
 }
 
 // Restart stops the node if it is running, and starts it on the same port.
@@ -154,9 +97,6 @@ func (s *Service) Restart(tb testing.TB) {
 	must(tb, s.Stop())
 	s.start(tb, strings.TrimPrefix(s.Remote.URL, "https://"))
 }
-
-// Log returns what the node has logged, in all of its lives.
-func (s *Service) Log() string { return s.log.String() }
 
 // NodesYAML returns the setting `nodes`, which lists the services for control.
 func NodesYAML(services ...*Service) string {
