@@ -95,7 +95,7 @@ func newRootCommand() *cobra.Command {
 	})
 	var global globalFlags
 	global.register(root)
-	root.AddCommand(newRunCommand(&global), newServeCommand(&global), newImageCommand(&global), newEgressCommand(&global), newDoctorCommand(&global))
+	root.AddCommand(newRunCommand(&global), newServeCommand(&global), newImageCommand(&global), newEgressCommand(&global), newDoctorCommand(&global), newKeyCommand(&global))
 	return root
 }
 
