@@ -43,11 +43,10 @@ func Begin(ctx context.Context, db *store.Store, caller auth.Principal, key, fin
 	}
 	record := store.Operation{Tenant: caller.Tenant, Owner: caller.Owner, Key: key, ID: NewID(), Fingerprint: fingerprint, CreatedAt: store.Now()}
 	o := &Operation{db: db, record: record}
-	added, err := db.AddOperation(ctx, record)
-	if err == nil && !added {
-		err = o.reload(ctx)
+	if err := db.BeginOperation(ctx, record); err != nil {
+		return nil, err
 	}
-	if err != nil {
+	if err := o.reload(ctx); err != nil {
 		return nil, err
 	}
 	if o.record.Fingerprint != fingerprint {
@@ -59,16 +58,12 @@ func Begin(ctx context.Context, db *store.Store, caller auth.Principal, key, fin
 func (o *Operation) reload(ctx context.Context) error {
 	record, err := o.db.Operation(ctx, o.record.Tenant, o.record.Owner, o.record.Key)
 	if errors.Is(err, store.ErrNoRecord) {
-		return errRaced()
+		return fault.Unavailable.Errorf("another request with this Idempotency-Key has just been refused; try again")
 	} else if err != nil {
 		return err
 	}
 	o.record = record
 	return nil
-}
-
-func errRaced() error {
-	return fault.Unavailable.Errorf("another request with this Idempotency-Key has just failed; try again")
 }
 
 // ID is the same for every repeat.
@@ -87,11 +82,7 @@ func (o *Operation) Aim(ctx context.Context, target string) error {
 		if won, err := o.db.RetargetOperation(ctx, o.record, target); err != nil {
 			return err
 		} else if !won {
-			id := o.record.ID
-			if err := o.reload(ctx); err != nil || o.record.ID == id {
-				return err
-			}
-			return errRaced()
+			return o.reload(ctx)
 		}
 	}
 	o.record.Target = target
@@ -107,5 +98,6 @@ func (o *Operation) Complete(ctx context.Context, reply store.Reply) error {
 }
 
 // Abandon frees the key of a repeatable operation that was refused before it
-// acted, for the corrected request to use.
+// acted, for the corrected request to use. After a repeat it does nothing, as the
+// other attempt may have acted.
 func (o *Operation) Abandon(ctx context.Context) error { return o.db.DropOperation(ctx, o.record) }

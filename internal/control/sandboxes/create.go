@@ -71,11 +71,7 @@ func (s *Service) Create(ctx context.Context, caller auth.Principal, operation *
 	if err := caller.Require(auth.SandboxManage); err != nil {
 		return Sandbox{}, false, err
 	}
-	id, err := s.idOf(ctx, operation)
-	if err != nil {
-		return Sandbox{}, false, err
-	}
-	record, created, err := s.create(ctx, caller, id, request)
+	record, created, err := s.createOnce(ctx, caller, operation, request)
 	if err != nil {
 		return Sandbox{}, false, err
 	}
@@ -90,21 +86,26 @@ func (s *Service) Create(ctx context.Context, caller auth.Principal, operation *
 	return box, created, err
 }
 
-// idOf returns the id of the sandbox that an operation makes. It changes only
+// createOnce names the sandbox after the operation. It takes another name only
 // after an attempt that is known to have failed.
-func (s *Service) idOf(ctx context.Context, operation *idempotency.Operation) (string, error) {
+func (s *Service) createOnce(ctx context.Context, caller auth.Principal, operation *idempotency.Operation, request Request) (_ Record, created bool, err error) {
 	id := cmp.Or(operation.Target(), operation.ID())
-	if !operation.Repeatable() {
-		return id, nil
+	if operation.Repeatable() {
+		switch earlier, err := s.db.Sandbox(ctx, id); {
+		case errors.Is(err, store.ErrNoRecord):
+		case err != nil:
+			return Record{}, false, err
+		case earlier.EndReason != EndFailed:
+			earlier, err = s.start(ctx, earlier)
+			return earlier, true, err
+		default:
+			if err := operation.Aim(ctx, idempotency.NewID()); err != nil {
+				return Record{}, false, err
+			}
+			id = operation.Target()
+		}
 	}
-	record, err := s.db.Sandbox(ctx, id)
-	if errors.Is(err, store.ErrNoRecord) || err == nil && record.EndReason != EndFailed {
-		return id, nil
-	} else if err != nil {
-		return "", err
-	}
-	err = operation.Aim(ctx, idempotency.NewID())
-	return operation.Target(), err
+	return s.create(ctx, caller, id, request)
 }
 
 // errRaced means that a conversation changed between being read and being locked.

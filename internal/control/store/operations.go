@@ -30,9 +30,10 @@ func (o *Operation) fields() []any {
 	return []any{&o.Tenant, &o.Owner, &o.Key, &o.ID, &o.Fingerprint, &o.Target, asJSON{&o.Reply}, (*stamp)(&o.CreatedAt)}
 }
 
-// AddOperation stores an operation, unless its key has one.
-func (q Queries) AddOperation(ctx context.Context, o Operation) (bool, error) {
-	return q.changeOne(ctx, `INSERT INTO operations (`+operationColumns+`) VALUES (`+placeholders(1, len(o.fields()))+`) ON CONFLICT DO NOTHING`, o.fields()...)
+// BeginOperation stores an operation, or notes a repeat of the one that its key has.
+func (q Queries) BeginOperation(ctx context.Context, o Operation) error {
+	return q.do(ctx, `INSERT INTO operations (`+operationColumns+`) VALUES (`+placeholders(1, len(o.fields()))+`)
+		ON CONFLICT (tenant, owner, key) DO UPDATE SET repeated = TRUE WHERE NOT operations.repeated AND operations.fingerprint = $5`, o.fields()...)
 }
 
 // Operation returns the operation of a key.
@@ -52,9 +53,9 @@ func (q Queries) CompleteOperation(ctx context.Context, o Operation, reply Reply
 	return q.do(ctx, `UPDATE operations SET reply = $5 WHERE `+thisOperation, o.Tenant, o.Owner, o.Key, o.ID, asJSON{&reply})
 }
 
-// DropOperation frees the key of an operation that has neither a target nor a reply.
+// DropOperation frees the key of an operation that has had one attempt, and no target.
 func (q Queries) DropOperation(ctx context.Context, o Operation) error {
-	return q.do(ctx, `DELETE FROM operations WHERE `+thisOperation+` AND target = '' AND reply = 'null'`, o.Tenant, o.Owner, o.Key, o.ID)
+	return q.do(ctx, `DELETE FROM operations WHERE `+thisOperation+` AND target = '' AND NOT repeated`, o.Tenant, o.Owner, o.Key, o.ID)
 }
 
 // PurgeOperations deletes some of the operations from before a time, and reports whether it found any.

@@ -167,7 +167,7 @@ func TestCatalogRepeatsACreateWhoseReplyWasLost(t *testing.T) {
 		t.Fatal(err)
 	}
 	operation.Reply = nil
-	if added, err := r.db.AddOperation(t.Context(), operation); !added {
+	if err := r.db.BeginOperation(t.Context(), operation); err != nil {
 		t.Fatal(err)
 	}
 

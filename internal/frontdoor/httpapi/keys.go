@@ -76,11 +76,6 @@ func (a *api) createKey(c *call, _ *nothing, body keyRequest) (*reply[createdKey
 	if err := request.Check(); err != nil {
 		return nil, err
 	}
-	// A refusal frees the Idempotency-Key of an operation without a target. The 409
-	// of a repeat would do so, and the repeat after it would make a second key.
-	if err := c.operation.Aim(c, c.operation.ID()); err != nil {
-		return nil, err
-	}
 	record, text, err := a.Keys.Create(c, c.caller, c.operation.ID(), request)
 	return replyWith(createdKey{presentKey(record), text.Reveal()}, err)
 }

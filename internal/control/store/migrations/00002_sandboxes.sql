@@ -111,14 +111,15 @@ CREATE TABLE spool_cursors (
 
 -- Requests that carried an Idempotency-Key.
 CREATE TABLE operations (
-	tenant      TEXT   NOT NULL,
-	owner       TEXT   NOT NULL,
-	key         TEXT   NOT NULL,
-	id          TEXT   NOT NULL,
-	fingerprint TEXT   NOT NULL,
-	target      TEXT   NOT NULL,
-	reply       TEXT   NOT NULL,
-	created_at  BIGINT NOT NULL,
+	tenant      TEXT    NOT NULL,
+	owner       TEXT    NOT NULL,
+	key         TEXT    NOT NULL,
+	id          TEXT    NOT NULL,
+	fingerprint TEXT    NOT NULL,
+	target      TEXT    NOT NULL,
+	reply       TEXT    NOT NULL,
+	repeated    BOOLEAN NOT NULL DEFAULT FALSE,
+	created_at  BIGINT  NOT NULL,
 	PRIMARY KEY (tenant, owner, key)
 );
 CREATE INDEX operations_by_age ON operations (created_at);
