@@ -30,8 +30,10 @@ type Database struct {
 
 // Quota caps what a tenant, and each owner within it, may have at once.
 type Quota struct {
-	SandboxesPerTenant  int64         `yaml:"sandboxes_per_tenant"`
-	SandboxesPerOwner   int64         `yaml:"sandboxes_per_owner"`
+	SandboxesPerTenant int64 `yaml:"sandboxes_per_tenant"`
+	SandboxesPerOwner  int64 `yaml:"sandboxes_per_owner"`
+	// WorkspacesPerTenant counts the persistent ones.
+	WorkspacesPerTenant int64         `yaml:"workspaces_per_tenant"`
 	ImageBytesPerTenant sandbox.Bytes `yaml:"image_bytes_per_tenant"`
 }
 
@@ -53,6 +55,7 @@ func (s *Settings) checkServer() error {
 		s.countIn("database.max_connections", s.Database.MaxConnections, 2, 1000),
 		s.countIn("quota.sandboxes_per_tenant", s.Quota.SandboxesPerTenant, 1, 1_000_000),
 		s.countIn("quota.sandboxes_per_owner", s.Quota.SandboxesPerOwner, 1, 1_000_000),
+		s.countIn("quota.workspaces_per_tenant", s.Quota.WorkspacesPerTenant, 0, 10_000_000),
 		s.sizeUpTo("quota.image_bytes_per_tenant", s.Quota.ImageBytesPerTenant, 1<<50),
 		s.durationIn("audit.retention", s.Audit.Retention, time.Hour, 10*year),
 		s.countIn("audit.max_events", s.Audit.MaxEvents, 1000, 1e12),

@@ -131,7 +131,7 @@ func Default() *Settings {
 		ShutdownGrace: sandbox.Duration(20 * time.Second),
 		IdleTimeout:   sandbox.Duration(15 * time.Minute),
 		Database:      Database{MaxConnections: 16},
-		Quota:         Quota{SandboxesPerTenant: 1000, SandboxesPerOwner: 250, ImageBytesPerTenant: 20 << 30},
+		Quota:         Quota{SandboxesPerTenant: 1000, SandboxesPerOwner: 250, WorkspacesPerTenant: 10_000, ImageBytesPerTenant: 20 << 30},
 		Audit:         Audit{Retention: sandbox.Duration(30 * 24 * time.Hour), MaxEvents: 10_000_000},
 		OIDC:          OIDC{OwnerClaim: "sub"},
 		Node:          NodeService{ReaperInterval: sandbox.Duration(maxReaperInterval)},

@@ -1,8 +1,8 @@
 package plane
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/control/idempotency"
@@ -67,17 +67,22 @@ func (p *Plane) repeat(ctx context.Context, name string, interval time.Duration,
 	})
 }
 
-// purge deletes what is past its retention, a batch at a time.
-func (p *Plane) purge(ctx context.Context) error {
+// conversationRetention is how long a conversation that has nothing left remembers
+// its configuration, and that it has lost its files.
+const conversationRetention = 365 * 24 * time.Hour
+
+// purge deletes what is past its retention, a batch of each kind at a time.
+func (p *Plane) purge(ctx context.Context) (failure error) {
 	now, audit := time.Now(), p.config.Settings.Audit
 	before := now.Add(-time.Duration(audit.Retention))
-	for {
-		events, eventsErr := p.Store.PurgeEvents(ctx, before, audit.MaxEvents)
-		records, recordsErr := p.Store.PurgeSandboxes(ctx, before)
-		runs, runsErr := p.Store.PurgeRuns(ctx, before)
-		operations, operationsErr := p.Store.PurgeOperations(ctx, now.Add(-idempotency.Retention))
-		if err := errors.Join(eventsErr, recordsErr, runsErr, operationsErr); err != nil || !events && !records && !runs && !operations {
-			return err
-		}
+	for more := true; more && failure == nil; {
+		more = false
+		note := func(found bool, err error) { more, failure = more || found, cmp.Or(failure, err) }
+		note(p.Store.PurgeEvents(ctx, before, audit.MaxEvents))
+		note(p.Store.PurgeSandboxes(ctx, before))
+		note(p.Store.PurgeRuns(ctx, before))
+		note(p.Store.PurgeOperations(ctx, now.Add(-idempotency.Retention)))
+		note(p.Store.PurgeConversations(ctx, now.Add(-conversationRetention)))
 	}
+	return failure
 }

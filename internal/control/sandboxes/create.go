@@ -147,7 +147,7 @@ func (s *Service) findOrAdmit(ctx context.Context, caller auth.Principal, id str
 			record = earlier
 			return err
 		}
-		if err := cmp.Or(checkLease(ctx, c.Queries, record), c.join(ctx, conversation, record), s.checkQuota(ctx, c.Queries, caller)); err != nil {
+		if err := cmp.Or(checkLease(ctx, c.Queries, record), c.join(ctx, conversation, record), s.checkQuota(ctx, c.Queries, record)); err != nil {
 			return err
 		}
 		c.noteOf(record, "sandbox.created", map[string]any{
@@ -233,25 +233,3 @@ func (c *Change) join(ctx context.Context, seen store.Conversation, record Recor
 	return c.SaveConversation(ctx, seen)
 }
 
-func checkLease(ctx context.Context, q store.Queries, record Record) error {
-	if !record.Leased {
-		return nil
-	}
-	_, err := HeldRun(ctx, q, record.Tenant, record.Owner, record.RunID, record.LeaseEpoch)
-	return err
-}
-
-func (s *Service) checkQuota(ctx context.Context, q store.Queries, caller auth.Principal) error {
-	ofTenant, ofOwner, err := q.CountSandboxes(ctx, caller.Tenant, caller.Owner)
-	full := func(whose string, limit int64) error {
-		return fault.QuotaExceeded.Errorf("the %s has its quota of %d live sandboxes; delete one, or have the operator raise quota.sandboxes_per_%[1]s", whose, limit).
-			With("quota", "sandboxes_per_"+whose).With("limit", limit)
-	}
-	switch quota := s.config.Quota; {
-	case err == nil && ofTenant >= quota.SandboxesPerTenant:
-		return full("tenant", quota.SandboxesPerTenant)
-	case err == nil && ofOwner >= quota.SandboxesPerOwner:
-		return full("owner", quota.SandboxesPerOwner)
-	}
-	return err
-}

@@ -36,3 +36,12 @@ func HeldRun(ctx context.Context, q store.Queries, tenant, owner, id string, epo
 	}
 	return run, err
 }
+
+// checkLease refuses a new sandbox whose lease is stale.
+func checkLease(ctx context.Context, q store.Queries, record Record) error {
+	if !record.Leased {
+		return nil
+	}
+	_, err := HeldRun(ctx, q, record.Tenant, record.Owner, record.RunID, record.LeaseEpoch)
+	return err
+}

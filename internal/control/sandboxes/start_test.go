@@ -158,6 +158,18 @@ func TestStarting(t *testing.T) {
 			f.holds(0, 0)
 		},
 
+		"persistent workspaces have a quota, which counts those being made": func(f *fixture) {
+			f.config.Quota.WorkspacesPerTenant = 2
+			first := f.new(chat)
+			f.must(f.Shutdown(f.ctx, first.NodeID))
+			_, err := f.findOrAdmit(f.ctx, ann, "begun", Request{ConversationID: "second", ConfigurationID: "assistant"})
+			f.must(err)
+			_, err = f.try(Request{ConversationID: "third", ConfigurationID: "assistant"})
+			f.fails(err, fault.QuotaExceeded)
+			f.new(chat)
+			f.new(Request{ConversationID: "third"})
+		},
+
 		"a refusal for quota begins no conversation": func(f *fixture) {
 			f.config.Quota.SandboxesPerOwner = 1
 			f.new(Request{})

@@ -48,6 +48,21 @@ func (q Queries) IdleConversations(ctx context.Context, since time.Time) ([]Conv
 		WHERE volume_id <> '' AND idle_since > 0 AND idle_since < $1 LIMIT `+purgeBatch, stamp(since))
 }
 
+// CountWorkspaces counts a tenant's persistent workspaces, with those being made.
+func (q Queries) CountWorkspaces(ctx context.Context, tenant string) (int64, error) {
+	return one(ctx, q, column[int64], `SELECT (SELECT COUNT(*) FROM conversations WHERE tenant = $1 AND volume_id <> '')
+		+ (SELECT COUNT(*) FROM sandboxes WHERE tenant = $1 AND ended_at = 0 AND volume_is_new)`, tenant)
+}
+
+// PurgeConversations deletes some of those that have no volume, and no sandbox
+// since a time. It reports whether it found any.
+func (q Queries) PurgeConversations(ctx context.Context, since time.Time) (bool, error) {
+	const forgotten = `volume_id = '' AND idle_since > 0 AND idle_since < $1`
+	// The second test spares one that gets a sandbox while the first is being made.
+	return q.changeOne(ctx, `DELETE FROM conversations WHERE (tenant, owner, id) IN
+		(SELECT tenant, owner, id FROM conversations WHERE `+forgotten+` LIMIT `+purgeBatch+`) AND `+forgotten, stamp(since))
+}
+
 // DiscardVolume notes that a node must erase a volume.
 func (q Queries) DiscardVolume(ctx context.Context, nodeID, volumeID string) error {
 	return q.do(ctx, `INSERT INTO discarded_volumes (node_id, volume_id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, nodeID, volumeID)

@@ -194,6 +194,8 @@ func testPurging(t *testing.T, db *store.Store) {
 			q.AddSandbox(ctx, store.Sandbox{ID: "live", CreatedAt: old}), q.AddSandbox(ctx, store.Sandbox{ID: "recent", EndedAt: now}),
 			q.AddSandbox(ctx, store.Sandbox{ID: "old", EndedAt: old}),
 			q.SaveRun(ctx, store.Run{ID: "recent", ExpiresAt: now}), q.SaveRun(ctx, store.Run{ID: "old", ExpiresAt: old}),
+			q.SaveConversation(ctx, store.Conversation{ID: "live"}), q.SaveConversation(ctx, store.Conversation{ID: "old", IdleSince: old}),
+			q.SaveConversation(ctx, store.Conversation{ID: "recent", IdleSince: old, VolumeID: "v"}),
 			q.AppendEvents(ctx, store.Event{Type: "a", At: old}, store.Event{Type: "b"}, store.Event{Type: "c"}))
 	})
 	purged := func(found bool, err error) {
@@ -204,9 +206,13 @@ func testPurging(t *testing.T, db *store.Store) {
 	}
 	purged(db.PurgeSandboxes(ctx, cut))
 	purged(db.PurgeRuns(ctx, cut))
+	purged(db.PurgeConversations(ctx, cut))
 	for id, kept := range map[string]bool{"live": true, "recent": true, "old": false} {
 		if _, err := db.Sandbox(ctx, id); (err == nil) != kept {
 			t.Errorf("the sandbox %s: %v", id, err)
+		}
+		if _, err := db.Conversation(ctx, "", "", id); (err == nil) != kept {
+			t.Errorf("the conversation %s: %v", id, err)
 		}
 		if _, err := db.Run(ctx, "", "", id); (err == nil) != (id == "recent") {
 			t.Errorf("the run %s: %v", id, err)

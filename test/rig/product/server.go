@@ -81,6 +81,20 @@ func (s *Server) Start(tb testing.TB, args ...string) {
 	}
 }
 
+// ServeAsTyped runs a command line that starts a server, from the directory that
+// holds bin/, until the test ends. It is for a sealed network, where the
+// default port is free, and for an installation without root, whose default data directory is its own.
+func (i *Installation) ServeAsTyped(tb testing.TB, line string) {
+	tb.Helper()
+	cmd := i.Command()
+	cmd.Args, cmd.Dir = strings.Fields(line), filepath.Dir(i.Programs)
+	cmd.Path, cmd.Env = cmd.Args[0], []string{"XDG_DATA_HOME=" + i.WorkDir}
+	i.addDataDir(tb, filepath.Join(i.WorkDir, "glovebox"))
+	var server daemon
+	server.stopWithTest(tb, "the server")
+	server.launch(tb, cmd, "url")
+}
+
 // NewKey makes an API key as the operator would, and returns a caller that presents it.
 func (s *Server) NewKey(tb testing.TB, tenant string, flags ...string) *Caller {
 	tb.Helper()

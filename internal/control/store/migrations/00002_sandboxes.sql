@@ -56,7 +56,9 @@ CREATE TABLE conversations (
 	idle_since       BIGINT NOT NULL,
 	PRIMARY KEY (tenant, owner, id)
 );
-CREATE INDEX conversations_with_volumes ON conversations (idle_since) WHERE volume_id <> '';
+CREATE INDEX conversations_by_idleness ON conversations (idle_since);
+CREATE INDEX volumes_by_idleness ON conversations (idle_since) WHERE volume_id <> '';
+CREATE INDEX volumes_of_tenant ON conversations (tenant) WHERE volume_id <> '';
 
 -- Volumes that nothing names any more, until their nodes have erased them.
 CREATE TABLE discarded_volumes (
