@@ -1,0 +1,98 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+// steadyStream is how long a stream with no output must last to count as progress.
+const steadyStream = 10 * time.Second
+
+// watcher follows one command, over as many connections as that takes.
+type watcher struct {
+	client         *Client
+	stdout, stderr io.Writer
+	// Each of these is called at most once.
+	started     func(commandState)
+	writeFailed func()
+
+	command commandState
+	// seen is the id of the last output that was passed on.
+	seen     int64
+	writeErr error
+}
+
+// watch repeats the first request until the command has an id, or wanted ends.
+// From then on it attaches by that id. Every request is made under ctx.
+func (w *watcher) watch(wanted, ctx context.Context, r request) (*Result, error) {
+	for retrier := w.client.retrier(r); ; {
+		var attached time.Time
+		seen := w.seen
+		result, err := follow[Result](ctx, w.client, r, func(event streamEvent) error {
+			if attached.IsZero() {
+				attached = time.Now()
+			}
+			return w.handle(event)
+		})
+		if err == nil {
+			return result, nil
+		}
+		if w.seen > seen || !attached.IsZero() && time.Since(attached) > steadyStream {
+			retrier.failures = 0
+		}
+		patience := wanted
+		if w.command.CommandID != "" {
+			// By now a conversation may have another sandbox.
+			r = w.client.Sandbox(w.command.SandboxID).request(http.MethodGet, "commands", w.command.CommandID, "events").with("after", strconv.FormatInt(w.seen, 10))
+			patience = ctx
+		}
+		if err := retrier.pause(patience, err); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (w *watcher) handle(event streamEvent) error {
+	switch {
+	case event.name == "started" && w.command.CommandID == "":
+		state, err := decode[commandState](w.client, event.data)
+		if err != nil {
+			return err
+		}
+		w.command = *state
+		w.started(w.command)
+	case event.name == "stdout":
+		return w.copy(w.stdout, event)
+	case event.name == "stderr":
+		return w.copy(w.stderr, event)
+	}
+	return nil
+}
+
+func (w *watcher) copy(to io.Writer, event streamEvent) error {
+	number, err := strconv.ParseInt(event.id, 10, 64)
+	if err != nil {
+		return w.client.foreign(fmt.Errorf("output has the id %.40q", event.id))
+	} else if number <= w.seen {
+		return nil
+	}
+	if w.seen = number; to == nil || w.writeErr != nil {
+		return nil
+	}
+	output, err := decode[struct {
+		Text   string `json:"text"`
+		Base64 []byte `json:"base64"`
+	}](w.client, event.data)
+	if err != nil {
+		return err
+	}
+	if _, err := io.WriteString(to, exact(output.Text, output.Base64)); err != nil {
+		w.writeErr = fmt.Errorf("writing the command's %s: %w", event.name, err)
+		w.writeFailed()
+	}
+	return nil
+}
