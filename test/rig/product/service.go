@@ -32,6 +32,8 @@ type ServiceOptions struct {
 type Service struct {
 	daemon
 	*Client
+	// Options may change between lives.
+	Options ServiceOptions
 	// Remote is its entry in control's settings.
 	Remote     config.RemoteNode
 	Credential nodewire.Credential
@@ -51,7 +53,7 @@ func (i *Installation) StartService(tb testing.TB, options ServiceOptions) *Serv
 	must(tb, os.Mkdir(top, 0o755))
 	s := &Service{
 		Authority: certs.NewAuthority(tb, top), DataDir: filepath.Join(top, "data"), ConfigFile: filepath.Join(top, "node.yaml"),
-		installation: i,
+		Options: options, installation: i,
 	}
 	i.addDataDir(tb, s.DataDir)
 	s.Remote = config.RemoteNode{ID: filepath.Base(top), Pool: config.DefaultPool, CredentialFile: filepath.Join(top, "credential"), CAFile: s.Authority.File}
@@ -62,8 +64,8 @@ func (i *Installation) StartService(tb testing.TB, options ServiceOptions) *Serv
 	pair := s.Authority.Issue(tb)
 	s.settings = func(listen string) string {
 		node := fmt.Sprintf("node:\nid: %s\nlisten: %s\ntls: {certificate_file: %q, key_file: %q}\ncredential_file: credential\ncontrol_url: %q\n%s",
-			s.Remote.ID, listen, pair.CertificateFile, pair.KeyFile, options.ControlURL, options.NodeSettings)
-		return fmt.Sprintf("data_dir: data\n%s\n%s\n", strings.ReplaceAll(node, "\n", "\n  "), options.Settings)
+			s.Remote.ID, listen, pair.CertificateFile, pair.KeyFile, s.Options.ControlURL, s.Options.NodeSettings)
+		return fmt.Sprintf("data_dir: data\n%s\n%s\n", strings.ReplaceAll(node, "\n", "\n  "), s.Options.Settings)
 	}
 	s.stopWithTest(tb, s.Remote.ID)
 	s.Remote.URL = "https://" + s.start(tb, "127.0.0.1:0")
