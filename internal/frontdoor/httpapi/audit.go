@@ -36,6 +36,9 @@ func (a *api) addAuditRoutes() {
 }
 
 func (a *api) listEvents(c *call, query *auditQuery) (*reply[list[auditEvent]], error) {
+	if err := fault.CheckText("type", query.Type, len(query.Type)); err != nil {
+		return nil, err
+	}
 	id := func(event store.Event) string { return strconv.FormatInt(event.ID, 10) }
 	return paginate(query.Paging, func(page store.Page) ([]store.Event, error) {
 		after, err := strconv.ParseUint(cmp.Or(page.After, query.After, "0"), 10, 63)

@@ -5,7 +5,7 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"net/http"
-	"net/url"
+	"path"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -71,6 +71,10 @@ func (a *api) dispatch(c *call) (err error) {
 			return err
 		}
 	}
+	// The mux would redirect, and so turn a path with an empty id into that of something else.
+	if escaped := r.URL.EscapedPath(); escaped != path.Clean(escaped) {
+		return fault.NotFound.Errorf("the path %.200q has an empty part, or one of dots; check the ids in it", escaped)
+	}
 	if _, pattern := a.mux.Handler(r); pattern != "" {
 		a.mux.ServeHTTP(c.writer, r)
 		return nil
@@ -86,18 +90,4 @@ func (a *api) dispatch(c *call) (err error) {
 	}
 	c.writer.Header().Set("Allow", strings.Join(allowed, ", "))
 	return methodNotAllowed.Errorf("this route doesn't take %.20s; use %s", r.Method, strings.Join(allowed, " or "))
-}
-
-// checkQuery refuses what the library would pass over in silence.
-func checkQuery(r *http.Request) error {
-	query, err := url.ParseQuery(r.URL.RawQuery)
-	if err != nil {
-		return fault.Malformed.Errorf("the query can't be read (%.200v); percent-encode each value", err)
-	}
-	for name, values := range query {
-		if len(values) > 1 && name != "label" {
-			return fault.Invalid.Errorf("the query has %.80q %d times; give it once", name, len(values))
-		}
-	}
-	return nil
 }

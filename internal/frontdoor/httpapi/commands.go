@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -116,7 +117,9 @@ func (a *api) runCommand(c *call, _ *nothing, body commandRequest) (*huma.Stream
 		command.Stdin = []byte(*body.Stdin)
 	}
 	execution, err := a.Sandboxes.Run(c, c.caller, c.operation, address, command)
-	if err != nil {
+	if stored := c.operation.Reply(); err != nil && stored != nil {
+		return streamed(c, func() error { return c.streamStored(stored.Body) })
+	} else if err != nil {
 		return nil, err
 	}
 	c.releaseBody()
@@ -200,4 +203,25 @@ func (c *call) streamCommand(execution *sandboxes.Execution, after int64) {
 		}
 		return err
 	})
+}
+
+// streamStored makes events of a stored result, once its node no longer has the
+// real ones. They have no ids, and the order between the two streams is lost.
+func (c *call) streamStored(stored string) error {
+	var result finishedCommand
+	if err := json.Unmarshal([]byte(stored), &result); err != nil {
+		return err
+	}
+	c.streamEvents(func(stream *eventStream) error {
+		stream.send("started", 0, commandState{CommandID: result.CommandID, SandboxID: result.SandboxID, State: result.State})
+		if result.Stdout != "" {
+			stream.send("stdout", 0, outputEvent{Text: result.Stdout, Base64: result.StdoutBase64})
+		}
+		if result.Stderr != "" {
+			stream.send("stderr", 0, outputEvent{Text: result.Stderr, Base64: result.StderrBase64})
+		}
+		stream.send("result", 0, result)
+		return nil
+	})
+	return nil
 }

@@ -104,7 +104,7 @@ func (a *api) addFileRoutes() {
 		return replyWith(presentTransfer(transfer), err)
 	})
 	handleFiles(a, route{
-		pattern: "POST /files", id: "uploadFiles", summary: "Write the files of a form, each atomically", scope: auth.WorkspaceWrite, document: documentForm,
+		pattern: "POST /files", id: "uploadFiles", summary: "Write the files of a form, each atomically", scope: auth.WorkspaceWrite, document: documentForm, sameBody: sameForm,
 	}, uploadForm)
 	handleFiles(a, route{
 		pattern: "GET /files", id: "readFile", summary: "Download a file", scope: auth.WorkspaceRead,

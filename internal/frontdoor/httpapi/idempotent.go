@@ -7,6 +7,9 @@ import (
 	"io"
 	"time"
 
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/control/idempotency"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 )
@@ -18,7 +21,7 @@ const (
 )
 
 // idempotently gives a POST its operation, and calls next unless there is a reply to repeat.
-func (a *api) idempotently(c *call, r route, next func()) (err error) {
+func (a *api) idempotently(c *call, r route, operation *huma.Operation, next func()) (err error) {
 	key := c.request.Header.Get(idempotencyHeader)
 	if key == "" {
 		c.operation = idempotency.Once()
@@ -30,9 +33,9 @@ func (a *api) idempotently(c *call, r route, next func()) (err error) {
 	if c.operation, err = idempotency.Begin(c, a.Store, c.caller, key, fingerprint); err != nil {
 		return err
 	}
-	if stored := c.operation.Reply(); stored != nil && !c.wantsEvents() {
-		c.replay(stored)
-		return nil
+	// A route that answers with events makes them from the stored reply itself.
+	if stored := c.operation.Reply(); stored != nil && !(c.wantsEvents() && hasEvents(operation)) {
+		return c.replay(r, stored)
 	}
 	var body cappedBuffer
 	c.writer.copy = &body
@@ -60,13 +63,26 @@ func (a *api) idempotently(c *call, r route, next func()) (err error) {
 	return nil
 }
 
-func (c *call) replay(stored *store.Reply) {
+func hasEvents(operation *huma.Operation) bool {
+	response := operation.Responses["200"]
+	return response != nil && response.Content[eventStreamType] != nil
+}
+
+func (c *call) replay(r route, stored *store.Reply) error {
+	if r.sameBody != nil {
+		if same, err := r.sameBody(c, stored.Body); err != nil {
+			return err
+		} else if !same {
+			return fault.KeyReused.Errorf("this Idempotency-Key was used for a different body; use a new key for each request, and the same one for its retries")
+		}
+	}
 	for name, value := range stored.Headers {
 		c.writer.Header().Set(name, value)
 	}
 	c.writer.Header().Set("Idempotent-Replayed", "true")
 	c.writer.WriteHeader(stored.Status)
 	_, _ = io.WriteString(c.writer, stored.Body) // Only a client that has left fails to get it.
+	return nil
 }
 
 // cappedBuffer keeps what is written to it, unless that is over maxStoredReply.

@@ -153,7 +153,7 @@ func TestImageRefusals(t *testing.T) {
 		s.want(403, "tenants", "POST /v1/images", `{"reference":"`+registry.Start(t).Host+`/tools"}`, "Accept", accept)
 	}
 	s.want(422, `"field":"cursor"`, "GET /v1/images?cursor=YWJj", "")
-	s.want(422, "not an image name", "GET /v1/images/a%00b", "")
+	s.want(422, "control characters", "GET /v1/images/a%00b", "")
 }
 
 func TestImageProgress(t *testing.T) {

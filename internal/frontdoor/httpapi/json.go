@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
@@ -41,10 +42,10 @@ type fieldAdviser interface {
 // readJSON decodes strictly, whatever the Content-Type says: `curl -d` calls JSON a form.
 func readJSON(body []byte, into any) error {
 	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
-	if len(bytes.TrimSpace(body)) == 0 {
+	if len(bytes.Trim(body, " \t\r\n")) == 0 {
 		return nil
 	}
-	err := json.Unmarshal(body, into, json.RejectUnknownMembers(true))
+	err := json.Unmarshal(body, into, json.RejectUnknownMembers(true), json.WithUnmarshalers(strictItems()))
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		field := fieldAt(syntax.JSONPointer)
 		return fault.Malformed.Errorf("the body is not valid JSON at byte %d, in %s (%.200v); correct it", syntax.ByteOffset, field, syntax.Err).With("field", field)
@@ -66,11 +67,34 @@ func readJSON(body []byte, into any) error {
 	return fault.Field(field, "has the wrong type or form; it takes %s", describeType(meaning.GoType))
 }
 
+// strictItems refuses a null among strings, which would otherwise become an empty
+// argument or value. As a whole field, null still means that it is left out.
+var strictItems = sync.OnceValue(func() *json.Unmarshalers {
+	notNull := json.WithUnmarshalers(json.UnmarshalFromFunc(func(d *jsontext.Decoder, _ *string) error {
+		if d.PeekKind() == 'n' {
+			return cmp.Or(d.SkipValue(), errors.New("null is not a string"))
+		}
+		return errors.ErrUnsupported
+	}))
+	return json.JoinUnmarshalers(
+		json.UnmarshalFromFunc(func(d *jsontext.Decoder, into *[]string) error { return json.UnmarshalDecode(d, into, notNull) }),
+		json.UnmarshalFromFunc(func(d *jsontext.Decoder, into *map[string]string) error {
+			return json.UnmarshalDecode(d, into, notNull)
+		}),
+	)
+})
+
+// maxFieldBytes is past any real field. The rest of a deeper place is left out.
+const maxFieldBytes = 200
+
 // fieldAt writes a place in a document as in "labels.team" or "command[2]".
 func fieldAt(pointer jsontext.Pointer) string {
 	var field string
 	for token := range pointer.Tokens() {
-		if _, err := strconv.ParseUint(token, 10, 32); err == nil {
+		if len(field) > maxFieldBytes {
+			break
+		}
+		if _, err := strconv.ParseUint(token, 10, 32); err == nil && len(token) <= 10 {
 			field += "[" + token + "]"
 		} else if quoted := fmt.Sprintf("%.80q", token); quoted == `"`+token+`"` && token != "" {
 			field += "." + token
@@ -78,7 +102,10 @@ func fieldAt(pointer jsontext.Pointer) string {
 			field += "." + quoted
 		}
 	}
-	return cmp.Or(strings.TrimPrefix(field, "."), "body")
+	if !strings.HasPrefix(field, ".") {
+		return "body" + field
+	}
+	return field[1:]
 }
 
 func fieldNames(parent reflect.Type) []string {
@@ -100,6 +127,8 @@ func isText(t reflect.Type) bool {
 
 func describeType(t reflect.Type) string {
 	switch kind := t.Kind(); {
+	case kind == reflect.Pointer:
+		return describeType(t.Elem())
 	case t == reflect.TypeFor[time.Time]():
 		return `a time, like "2030-01-02T15:04:05Z"`
 	case t == reflect.TypeFor[[]byte]():

@@ -23,7 +23,7 @@ type list[T any] struct {
 // paginate answers with a page of the records that fetch returns, in the order of their keys.
 func paginate[R, T any](p Paging, fetch func(store.Page) ([]R, error), key func(R) string, present func(R) T) (*reply[list[T]], error) {
 	after, err := base64.RawURLEncoding.DecodeString(p.Cursor)
-	if err != nil {
+	if err != nil || fault.CheckText("cursor", string(after), len(after)) != nil {
 		return nil, errBadCursor()
 	}
 	// One more says whether there is a next page.

@@ -34,6 +34,8 @@ type route struct {
 	invalid fault.Code
 	// secretReply keeps the reply from being stored under an Idempotency-Key.
 	secretReply bool
+	// sameBody, if set, reads a streamed body, and says whether a stored reply was for one like it.
+	sameBody func(c *call, stored string) (bool, error)
 	// document adds what the handler's types don't say.
 	document func(*huma.Operation)
 }
@@ -53,7 +55,7 @@ func handle[P, O any](a *api, r route, handler func(*call, *P) (*O, error)) {
 		Method: method, Path: path, OperationID: r.id, Summary: r.summary, DefaultStatus: r.status,
 		Middlewares: huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
 			c := callOf(ctx.Context())
-			if err := a.admit(c, r, func() { next(humago.NewContext(ctx.Operation(), c.request, c.writer)) }); err != nil {
+			if err := a.admit(c, r, ctx.Operation(), func() { next(humago.NewContext(ctx.Operation(), c.request, c.writer)) }); err != nil {
 				c.fail(err)
 			}
 		}},
@@ -96,13 +98,13 @@ func handleJSON[P, B, O any](a *api, r route, handler func(*call, *P, B) (*O, er
 }
 
 // admit takes a request through the steps that every route shares, and then calls next.
-func (a *api) admit(c *call, r route, next func()) error {
+func (a *api) admit(c *call, r route, operation *huma.Operation, next func()) error {
 	if r.scope != "" {
 		if err := c.caller.Require(r.scope); err != nil {
 			return err
 		}
 	}
-	if err := checkQuery(c.request); err != nil {
+	if err := checkParameters(c.request, operation.Parameters); err != nil {
 		return err
 	}
 	if r.maxBody > 0 {
@@ -112,7 +114,7 @@ func (a *api) admit(c *call, r route, next func()) error {
 		}
 	}
 	if c.request.Method == http.MethodPost {
-		return a.idempotently(c, r, next)
+		return a.idempotently(c, r, operation, next)
 	}
 	next()
 	return nil
