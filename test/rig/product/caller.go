@@ -58,7 +58,7 @@ func (c *Caller) Open(ctx context.Context, request string, body any) (*http.Resp
 		return nil, err
 	}
 	if c.Header != nil {
-		r.Header = c.Header.Clone()
+		r.Header, r.Host = c.Header.Clone(), c.Header.Get("Host")
 	}
 	// With it, the transport would repeat a request that has an Idempotency-Key, unseen.
 	r.GetBody = nil
