@@ -100,7 +100,8 @@ const purgeBatch = "1000"
 // PurgeEvents deletes some of the oldest events, if they are from before a time
 // or not among the newest keep. It reports whether it found any.
 func (q Queries) PurgeEvents(ctx context.Context, before time.Time, keep int64) (bool, error) {
-	return q.changeOne(ctx, `DELETE FROM events WHERE id IN (SELECT id FROM events ORDER BY id LIMIT `+purgeBatch+`)
+	// The index is of id + 0.
+	return q.changeOne(ctx, `DELETE FROM events WHERE id + 0 IN (SELECT id + 0 FROM events ORDER BY id + 0 LIMIT `+purgeBatch+`)
 		AND (at < $1 OR id <= (SELECT last_id FROM event_counter) - $2)`, stamp(before), keep)
 }
 

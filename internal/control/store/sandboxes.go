@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -137,25 +138,52 @@ type SandboxFilter struct {
 // LiveSandboxes returns a page of the sandboxes that haven't ended, by id.
 func (q Queries) LiveSandboxes(ctx context.Context, filter SandboxFilter, page Page) ([]Sandbox, error) {
 	// The page's ids come from one index, in order, so that its cost doesn't grow with the table.
-	var where conditions
-	table, id := "sandboxes", "id"
-	if len(filter.Labels) > 0 {
-		table, id = "labels", "sandbox_id"
-	} else {
-		where.add("ended_at = 0")
+	rarest, err := q.rarestLabel(ctx, filter, page)
+	if err != nil {
+		return nil, err
 	}
-	where.add("tenant = %s", filter.Tenant)
-	where.addIfSet("owner = %s", filter.Owner)
-	where.add(id+" > %s", page.After)
-	for i, name := range slices.Sorted(maps.Keys(filter.Labels)) {
-		clause := "name = %s AND value = %s"
-		if i > 0 {
-			clause = "EXISTS (SELECT 1 FROM labels other WHERE other.sandbox_id = labels.sandbox_id AND other.name = %s AND other.value = %s)"
+	ids, where := filter.index(rarest, page.After)
+	for _, name := range slices.Sorted(maps.Keys(filter.Labels)) {
+		if name != rarest {
+			// With EXISTS, PostgreSQL may turn the join around.
+			where.add("(SELECT value FROM labels other WHERE other.sandbox_id = labels.sandbox_id AND other.name = %s) = %s", name, filter.Labels[name])
 		}
-		where.add(clause, name, filter.Labels[name])
 	}
 	return all(ctx, q, (*Sandbox).fields,
-		selectSandboxes+fmt.Sprintf(`s.id IN (SELECT %[1]s FROM %s WHERE %s ORDER BY %[1]s LIMIT %[4]d) ORDER BY s.id`, id, table, where, page.Limit), where.args...)
+		selectSandboxes+fmt.Sprintf(`s.id IN (%s WHERE %s ORDER BY 1 LIMIT %d) ORDER BY s.id`, ids, where, page.Limit), where.args...)
+}
+
+// index selects the ids past a cursor that have one of the filter's labels or, if it has none, all of them.
+func (f SandboxFilter) index(label, after string) (selectIDs string, where conditions) {
+	where.add("tenant = %s", f.Tenant)
+	where.addIfSet("owner = %s", f.Owner)
+	if len(f.Labels) == 0 {
+		where.add("ended_at = 0 AND id > %s", after)
+		return "SELECT id FROM sandboxes", where
+	}
+	where.add("name = %s AND value = %s AND sandbox_id > %s", label, f.Labels[label], after)
+	return "SELECT sandbox_id FROM labels", where
+}
+
+// rarestLabel returns the name of the filter's label whose own page reaches furthest.
+func (q Queries) rarestLabel(ctx context.Context, filter SandboxFilter, page Page) (rarest string, _ error) {
+	var furthest string
+	for name := range filter.Labels {
+		if len(filter.Labels) == 1 {
+			return name, nil
+		}
+		ids, where := filter.index(name, page.After)
+		last, err := one(ctx, q, column[string], fmt.Sprintf(`%s WHERE %s ORDER BY 1 LIMIT 1 OFFSET %d`, ids, where, page.Limit), where.args...)
+		if errors.Is(err, ErrNoRecord) {
+			return name, nil
+		} else if err != nil {
+			return "", err
+		}
+		if last > furthest {
+			rarest, furthest = name, last
+		}
+	}
+	return rarest, nil
 }
 
 // CountSandboxes counts the live sandboxes of a tenant, and of one owner in it.

@@ -81,7 +81,7 @@ CREATE TABLE runs (
 CREATE INDEX runs_by_expiry ON runs (expires_at);
 
 CREATE TABLE events (
-	id         BIGINT NOT NULL PRIMARY KEY,
+	id         BIGINT NOT NULL,
 	at         BIGINT NOT NULL,
 	tenant     TEXT   NOT NULL,
 	owner      TEXT   NOT NULL,
@@ -91,6 +91,8 @@ CREATE TABLE events (
 	once       TEXT   NOT NULL,
 	details    TEXT   NOT NULL
 );
+-- Given an index of the bare id, PostgreSQL walks the whole trail by it to list a small tenant's.
+CREATE UNIQUE INDEX events_in_order ON events ((id + 0));
 CREATE INDEX events_of_sandbox ON events (sandbox_id, id);
 CREATE INDEX events_of_sandbox_by_type ON events (sandbox_id, type, id);
 CREATE INDEX events_of_tenant ON events (tenant, id);
