@@ -87,7 +87,10 @@ func (s *Sandbox) Run(ctx context.Context, command Command) (*Result, error) {
 			hangUp()
 		}
 	})
-	var killing sync.WaitGroup
+	var (
+		killing sync.WaitGroup
+		killed  *Result
+	)
 	defer killing.Wait()
 	unfinished, finish := context.WithCancel(lingering)
 	defer finish()
@@ -96,7 +99,7 @@ func (s *Sandbox) Run(ctx context.Context, command Command) (*Result, error) {
 	w.started = func(state commandState) {
 		killing.Go(func() {
 			if await(unfinished, wanted.Done()) {
-				_, _ = s.client.Sandbox(state.SandboxID).Cancel(unfinished, state.CommandID) // The stream has the outcome.
+				killed, _ = s.client.Sandbox(state.SandboxID).Cancel(unfinished, state.CommandID) // Run has a better error.
 			}
 		})
 		if command.Started != nil {
@@ -108,6 +111,7 @@ func (s *Sandbox) Run(ctx context.Context, command Command) (*Result, error) {
 		// Nobody will see what the command does from here on.
 		abandon()
 		killing.Wait()
+		result = killed
 	}
 	if err != nil || result.KilledBy == "CANCELLED" {
 		err = cmp.Or(ctx.Err(), err)

@@ -52,7 +52,8 @@ func (s *Sandbox) fileRequest(method, route, path string) request {
 
 // WriteFile streams content to a file, which appears whole or not at all. Here and
 // in the other methods, a path is relative to the workspace or begins with
-// /workspace/. Of the mode, only whether it is executable is kept.
+// /workspace/. Of the mode, only whether it is executable is kept. After an error,
+// one read of content may still be under way.
 func (s *Sandbox) WriteFile(ctx context.Context, path string, content io.Reader, mode fs.FileMode) (*FileInfo, error) {
 	r := s.fileRequest(http.MethodPut, "files", path).with("executable", strconv.FormatBool(mode&0o111 != 0)).onlyOnce()
 	r.stream = content

@@ -121,15 +121,16 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	content := &upload{reader: r.stream}
-	if r.stream != nil {
-		outgoing.Body, outgoing.GetBody, outgoing.ContentLength = content, nil, lengthOf(r.stream)
-		outgoing.Header.Set("Content-Type", "application/octet-stream")
-	}
 	maps.Copy(outgoing.Header, r.header)
 	outgoing.Header.Set("User-Agent", "glovebox-go")
 	if err := c.identify(ctx, outgoing.Header); err != nil {
 		return nil, err
+	}
+	content := &upload{reader: r.stream}
+	if r.stream != nil {
+		outgoing.ContentLength = lengthOf(r.stream)
+		outgoing.Body, outgoing.GetBody = content.body(ctx), nil
+		outgoing.Header.Set("Content-Type", "application/octet-stream")
 	}
 	response, err := c.http.Do(outgoing)
 	if failure := content.failure.Load(); err != nil && failure != nil {

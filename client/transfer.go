@@ -14,8 +14,7 @@ import (
 	"sync/atomic"
 )
 
-// upload is a caller's reader as a request's body. It keeps the reader's failure
-// apart from the connection's, and leaves the reader open.
+// upload is a caller's reader, whose failure it keeps apart from the connection's.
 type upload struct {
 	reader  io.Reader
 	failure atomic.Pointer[error]
@@ -29,7 +28,18 @@ func (u *upload) Read(data []byte) (int, error) {
 	return count, err
 }
 
-func (*upload) Close() error { return nil }
+// body returns the content, to be closed when sent. It comes through a pipe, as
+// net/http would wait on a stalled reader even after ctx had ended.
+func (u *upload) body(ctx context.Context) io.ReadCloser {
+	reader, writer := io.Pipe()
+	stop := context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
+	go func() {
+		defer stop()
+		_, err := io.Copy(writer, u)
+		writer.CloseWithError(err)
+	}()
+	return reader
+}
 
 // lengthOf returns what is left in a reader, or -1. Given a length, the server can
 // refuse what is too large before it is sent.

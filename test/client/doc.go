@@ -1,0 +1,2 @@
+// Package client tests the Go client against a real server.
+package client
