@@ -140,7 +140,8 @@ func TestPages(t *testing.T) {
 			equal(t, "the id", info.ID, "a")
 		}
 	}
-	for range sandboxes {
+	for _, err := range sandboxes {
+		equal(t, "the error", err, nil)
 		break
 	}
 	const first, later = "GET /v1/sandboxes?label=k%3D", "GET /v1/sandboxes?cursor=%d&label=k%%3D"

@@ -155,5 +155,6 @@ func TestAStalledReaderDoesNotHoldAnUpload(t *testing.T) {
 		if _, err := play(t, hang).Sandbox("s").WriteFile(ctx, "f", stalled, 0); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("the error is %v", err)
 		}
+		time.Sleep(time.Second) // The server lingers over a body that was cut.
 	})
 }

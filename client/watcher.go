@@ -80,7 +80,7 @@ func (w *watcher) copy(to io.Writer, event streamEvent) error {
 	} else if number <= w.seen {
 		return nil
 	}
-	if w.seen = number; to == nil || w.writeErr != nil {
+	if w.seen = number; to == nil {
 		return nil
 	}
 	output, err := decode[struct {
@@ -92,6 +92,7 @@ func (w *watcher) copy(to io.Writer, event streamEvent) error {
 	}
 	if _, err := io.WriteString(to, exact(output.Text, output.Base64)); err != nil {
 		w.writeErr = fmt.Errorf("writing the command's %s: %w", event.name, err)
+		w.stdout, w.stderr = nil, nil
 		w.writeFailed()
 	}
 	return nil

@@ -21,7 +21,7 @@ func (w *world) testCatalog(t *testing.T) {
 	equal(t, "a dry run's outcome", must(w.Apply(ctx, file, client.ApplyOptions{DryRun: true}))(t)[1].Outcome, "created")
 	fails(t, errorOf(w.GetClass(ctx, "small")), client.ErrNotFound)
 	equal(t, "the revision applied", must(w.Apply(ctx, file, client.ApplyOptions{}))(t)[0].Revision, 1)
-	if _, err := w.Apply(ctx, []byte("kind: Class\nnmae: x\n"), client.ApplyOptions{FileName: "a.yaml"}); err == nil || !strings.HasPrefix(err.Error(), "a.yaml:2: ") {
+	if _, err := w.Apply(ctx, []byte("kind: Class\ntitle: x\n"), client.ApplyOptions{FileName: "a.yaml"}); err == nil || !strings.HasPrefix(err.Error(), "a.yaml:2: ") {
 		t.Errorf("the mistake is told as %v", err)
 	}
 
