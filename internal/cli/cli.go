@@ -83,6 +83,23 @@ func untilInterrupted() (context.Context, func()) {
 	return ctx, func() { cancel(nil) }
 }
 
+// unlessInterrupted stops waiting for work that no context can end, such as a read of stdin.
+func unlessInterrupted[T any](ctx context.Context, work func() (T, error)) (T, error) {
+	var value, none T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = work()
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return none, ctx.Err()
+	case err := <-done:
+		return value, err
+	}
+}
+
 func newRootCommand() *cobra.Command {
 	root := commandGroup("glovebox", "Run untrusted code in a sandbox with its own kernel, hard limits and no network")
 	root.Example = "  glovebox run -- python3 -c 'print(6 * 7)'\n  glovebox doctor"

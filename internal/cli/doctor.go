@@ -121,7 +121,7 @@ func (c *checkup) boot(ctx context.Context, s *session, digest sandbox.Digest) e
 	case err != nil:
 		return err
 	case result.KilledBy != "":
-		return fmt.Errorf("it booted, but %s", describeKill(result, s.settings))
+		return fmt.Errorf("it booted, but %s", describeKill(result, localBounds(s.settings)))
 	case *result.ExitCode != 0 && *result.ExitCode != notFound:
 		return fmt.Errorf("it booted, but `true` exited with %d and said %q", *result.ExitCode, result.Stderr)
 	}

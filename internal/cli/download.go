@@ -8,53 +8,31 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path"
 
-	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
-// download is what --out copies from a workspace. The sandbox chose every name
-// and byte, so it writes only regular files, and only through an [os.Root].
+// A fetch copies one file of a workspace, as [sandbox.Workspace.Read] does.
+type fetch func(ctx context.Context, path string, w io.Writer, maxBytes int64) (sandbox.Transfer, error)
+
+// download copies files from a workspace into a folder. The sandbox chose every
+// name and byte, so it writes only regular files, and only through an [os.Root].
 type download struct {
-	root  *os.Root
-	files sandbox.Workspace
-	// uploaded holds the digests of what --in sent.
-	uploaded     map[string]string
-	maxFileBytes int64
+	root   *os.Root
+	fetch  fetch
+	bounds bounds
+	// unwanted holds, by name, the digests of files that the user has already.
+	unwanted map[string]string
 	// room stops sparse files and hard links from bringing out more than the
 	// workspace could hold.
 	room int64
 }
 
-// checkDestination finds the likely mistake without creating anything.
-func checkDestination(directory string) error {
-	if directory == "" {
-		return nil
-	}
-	info, err := os.Stat(directory)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil
-	case err != nil:
-		return fmt.Errorf("--out %q: %w; name another folder", directory, cause(err))
-	case !info.IsDir():
-		return fmt.Errorf("--out %q: that is not a folder; name a folder, which need not exist", directory)
-	}
-	return nil
-}
-
-// openDownload proves that the folder can be written, before the command runs.
-func openDownload(directory string, files sandbox.Workspace, sent *upload, settings *config.Settings) (_ *download, err error) {
-	d := &download{
-		files: files, uploaded: map[string]string{}, room: int64(settings.Limits.WorkspaceBytes),
-		maxFileBytes: int64(min(settings.Filesystem.DownloadBytes, settings.Filesystem.MaxFileBytes)),
-	}
-	for _, entry := range sent.entries {
-		d.uploaded[entry.target] = entry.sha256
-	}
+// openDownload proves that the folder can be written.
+func openDownload(directory string, fetch fetch, b bounds) (_ *download, err error) {
+	d := &download{fetch: fetch, bounds: b, unwanted: map[string]string{}, room: int64(b.WorkspaceBytes)}
 	if err = os.MkdirAll(directory, 0o777); err == nil {
 		d.root, err = os.OpenRoot(directory)
 	}
@@ -65,7 +43,7 @@ func openDownload(directory string, files sandbox.Workspace, sent *upload, setti
 		}
 		d.close()
 	}
-	return nil, fmt.Errorf("--out %q: %w; name another folder", directory, cause(err))
+	return nil, fmt.Errorf("%q: %w; name another folder", directory, cause(err))
 }
 
 func (d *download) close() { d.root.Close() }
@@ -73,8 +51,7 @@ func (d *download) close() { d.root.Close() }
 func stagingName(directory string) string { return path.Join(directory, ".glovebox-"+rand.Text()) }
 
 // receive copies all that it can, and reports the first file that it couldn't.
-func (d *download) receive(ctx context.Context, result sandbox.Result) error {
-	names, listErr := d.candidates(ctx, result)
+func (d *download) receive(ctx context.Context, names []string) error {
 	var first error
 	var failures int
 	for _, name := range names {
@@ -89,39 +66,13 @@ func (d *download) receive(ctx context.Context, result sandbox.Result) error {
 	}
 	switch {
 	case ctx.Err() != nil:
-		return fmt.Errorf("--out did not finish: %w", context.Cause(ctx))
+		return fmt.Errorf("did not finish: %w", context.Cause(ctx))
 	case failures == 1:
-		return fmt.Errorf("--out could not copy %w", first)
+		return fmt.Errorf("could not copy %w", first)
 	case failures > 1:
-		return fmt.Errorf("--out could not copy %d files, the first being %w", failures, first)
+		return fmt.Errorf("could not copy %d files, the first being %w", failures, first)
 	}
-	return listErr
-}
-
-// candidates lists the files that may have changed. Where the result's list is
-// cut, that is all of them.
-func (d *download) candidates(ctx context.Context, result sandbox.Result) (names []string, err error) {
-	if !result.FilesChangedTruncated {
-		for _, change := range result.FilesChanged {
-			if change.Change != sandbox.Deleted && change.Kind == sandbox.KindFile {
-				names = append(names, change.Path)
-			}
-		}
-		return names, nil
-	}
-	listing, err := d.files.List(ctx, ".", sandbox.ListOptions{Recursive: true})
-	if err != nil {
-		return nil, fmt.Errorf("--out could not list the workspace: %w", err)
-	}
-	for _, entry := range listing.Entries {
-		if entry.Kind == sandbox.KindFile {
-			names = append(names, entry.Path)
-		}
-	}
-	if listing.Truncated {
-		err = errors.New("--out copied only some files, as the workspace is too large or too deep to list; have the command pack them with tar")
-	}
-	return names, err
+	return nil
 }
 
 func (d *download) receiveOne(ctx context.Context, name string) error {
@@ -137,17 +88,18 @@ func (d *download) receiveOne(ctx context.Context, name string) error {
 	defer func() { _ = d.root.Remove(staging) }() // After a rename, there is none.
 	defer file.Close()
 	hash := sha256.New()
-	transfer, err := d.files.Read(ctx, name, io.MultiWriter(file, hash), min(d.maxFileBytes, max(d.room, 1)))
+	b := d.bounds
+	transfer, err := d.fetch(ctx, name, io.MultiWriter(file, hash), min(int64(b.downloadBytes), max(d.room, 1)))
 	switch {
-	case errors.Is(err, sandbox.ErrTooLarge) && d.room < d.maxFileBytes:
-		return errors.New("with it the files come to more than the workspace holds; raise the limit with --disk")
+	case errors.Is(err, sandbox.ErrTooLarge) && d.room < int64(b.downloadBytes):
+		return errors.New("with it the files come to more than the workspace holds; " + b.raise("--disk", "workspace_bytes"))
 	case errors.Is(err, sandbox.ErrTooLarge):
-		return fmt.Errorf("it is over %s; raise filesystem.download_bytes and filesystem.max_file_bytes", sandbox.Bytes(d.maxFileBytes))
+		return fmt.Errorf("it is over %s; %s", b.downloadBytes, b.raiseFileSize("download_bytes"))
 	case err != nil:
 		return err
 	case transfer.SHA256 != hex.EncodeToString(hash.Sum(nil)):
 		return errors.New("it arrived with the wrong checksum")
-	case transfer.SHA256 == d.uploaded[name]:
+	case transfer.SHA256 == d.unwanted[name]:
 		return nil
 	}
 	d.room -= transfer.SizeBytes

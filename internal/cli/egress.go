@@ -124,19 +124,19 @@ func egressFix(d egress.Decision, settings *config.Settings) string {
 	return ""
 }
 
-func printEgressRefusals(refusals []sandbox.EgressRefusal, settings *config.Settings) {
+func printEgressRefusals(refusals []sandbox.EgressRefusal, fixOf func(egress.Decision) string, seeAll string) {
 	for _, refusal := range refusals {
 		d := egress.Decision{Host: refusal.Host, Port: refusal.Port, Outcome: refusal.Outcome, Reason: refusal.Reason}
 		line := d.String()
 		if refusal.Count > 1 {
 			line += fmt.Sprintf(" (%d times)", refusal.Count)
 		}
-		if fix := egressFix(d, settings); fix != "" {
+		if fix := fixOf(d); fix != "" {
 			line += "; " + fix
 		}
 		say("%s", line)
 	}
 	if len(refusals) == sandbox.MaxEgressRefusals {
-		say("there may have been more refusals; --verbose prints them all")
+		say("there may have been more refusals; %s prints them all", seeAll)
 	}
 }

@@ -78,15 +78,15 @@ func parseTimeout(text string) (time.Duration, error) {
 	return timeout, nil
 }
 
-// parseVariables reads NAME=VALUE entries, of which the last for a name wins.
-func parseVariables(entries []string) (map[string]string, error) {
-	variables := map[string]string{}
+// parsePairs reads a flag's NAME=VALUE entries, of which the last for a name wins.
+func parsePairs(flag string, entries []string) (map[string]string, error) {
+	pairs := map[string]string{}
 	for _, entry := range entries {
 		name, value, ok := strings.Cut(entry, "=")
 		if !ok {
-			return nil, fmt.Errorf("--env: %.80q has no value; write --env NAME=VALUE", name)
+			return nil, fmt.Errorf("%s: %.80q has no value; write %s NAME=VALUE", flag, name, flag)
 		}
-		variables[name] = value
+		pairs[name] = value
 	}
-	return variables, nil
+	return pairs, nil
 }

@@ -39,7 +39,7 @@ func TestParseCount(t *testing.T) {
 
 func TestParseVariables(t *testing.T) {
 	want := map[string]string{"A": "2", "B": "x=y,z", "C": ""}
-	if got, err := parseVariables([]string{"A=1", "B=x=y,z", "C=", "A=2"}); err != nil || !maps.Equal(got, want) {
+	if got, err := parsePairs("--env", []string{"A=1", "B=x=y,z", "C=", "A=2"}); err != nil || !maps.Equal(got, want) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }
@@ -62,7 +62,7 @@ func FuzzFlagValues(f *testing.F) {
 			return fmt.Sprintf("%d.%03d", millicores/1000, millicores%1000)
 		})
 		roundTrip(t, text, func(entry string) (pair [2]string, err error) {
-			variables, err := parseVariables([]string{entry})
+			variables, err := parsePairs("--env", []string{entry})
 			for name, value := range variables {
 				pair = [2]string{name, value}
 			}

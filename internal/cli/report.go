@@ -1,12 +1,17 @@
 package cli
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"sync"
+	"syscall"
+	"time"
 
-	"github.com/glovebox-sh/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -47,7 +52,41 @@ var sharesStderr = sync.OnceValue(func() bool {
 func (r *outputRelay) endLine(hasSomethingToSay bool) {
 	if hasSomethingToSay && r.unfinished {
 		fmt.Fprintln(os.Stderr)
+		r.unfinished = false
 	}
+}
+
+// report is what there is to say after a command's output.
+type report struct {
+	result      sandbox.Result
+	bounds      bounds
+	showChanges bool
+	egressFix   func(egress.Decision) string
+	// copyErr is why --out could not copy every file.
+	copyErr error
+}
+
+// finish says it, and returns how the program ends. The command ran under ctx.
+func (r report) finish(ctx context.Context, relay *outputRelay) error {
+	if errors.Is(relay.err, syscall.EPIPE) {
+		return exitCode(exitBrokenPipe)
+	}
+	result := r.result
+	relay.endLine(r.showChanges && len(result.FilesChanged) > 0 || result.KilledBy != "" || r.copyErr != nil || len(result.EgressRefusals) > 0)
+	if r.showChanges {
+		printChanges(result)
+	}
+	printEgressRefusals(result.EgressRefusals, r.egressFix, r.bounds.either("--verbose", "`glovebox egress log`"))
+	if result.KilledBy == sandbox.KilledCancelled && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if result.KilledBy != "" {
+		say("%s", describeKill(result, r.bounds))
+	}
+	if err := cmp.Or(relay.err, r.copyErr); err != nil {
+		return err
+	}
+	return exitCodeOf(result)
 }
 
 func exitCodeOf(result sandbox.Result) exitCode {
@@ -61,32 +100,39 @@ func exitCodeOf(result sandbox.Result) exitCode {
 	}
 }
 
-func describeKill(result sandbox.Result, settings *config.Settings) string {
-	limits := settings.Limits
+func describeKill(result sandbox.Result, b bounds) string {
 	var why string
 	switch result.KilledBy {
 	case sandbox.KilledTimeout:
-		why = fmt.Sprintf("it ran past the timeout of %s; raise it with --timeout", result.Timeout)
+		fix := "raise it with --timeout"
+		// On a server the flag can only lower the class's limit.
+		if b.onServer && result.Timeout >= time.Duration(b.WallClockSeconds)*time.Second {
+			fix = b.raise("--timeout", "wall_clock_seconds")
+		}
+		why = fmt.Sprintf("it ran past the timeout of %s; %s", result.Timeout, fix)
 	case sandbox.KilledMemory:
-		why = fmt.Sprintf("it went over the memory limit of %s; raise it with --memory", limits.MemoryBytes)
+		why = fmt.Sprintf("it went over the memory limit%s; %s", b.of(b.MemoryBytes), b.raise("--memory", "memory_bytes"))
 	case sandbox.KilledPIDs:
-		why = fmt.Sprintf("it went over the limit of %d processes and threads; raise it with --pids", limits.PIDsMax)
+		why = fmt.Sprintf("it went over the limit%s on processes and threads; %s", b.of(b.PIDsMax), b.raise("--pids", "pids_max"))
 	case sandbox.KilledOutputLimit:
-		why = fmt.Sprintf("it went over the output limit of %s; raise it with --max-output", settings.Output.MaximumBytes)
+		why = fmt.Sprintf("it went over the output limit%s; %s", b.of(b.outputBytes),
+			b.either("raise it with --max-output", "use a policy with a larger output.maximum_bytes"))
 	case sandbox.KilledExpired:
-		why = fmt.Sprintf("its sandbox reached the lifetime of %d seconds; raise limits.lifetime_seconds", limits.LifetimeSeconds)
+		why = b.either(fmt.Sprintf("its sandbox reached the lifetime of %d seconds; raise limits.lifetime_seconds", b.LifetimeSeconds),
+			"its sandbox reached the end of its life; use a configuration with a longer maximum_lifetime")
 	case sandbox.KilledShutdown:
 		why = "the node was told to stop"
 	case sandbox.KilledDisk:
 		why = map[sandbox.DiskResource]string{
-			sandbox.DiskBytes:  fmt.Sprintf("it filled the workspace's %s; raise the limit with --disk", limits.WorkspaceBytes),
-			sandbox.DiskInodes: fmt.Sprintf("it reached the limit of %d files and folders; raise it with --inodes", limits.InodesMax),
-			sandbox.DiskHost:   "it was filling the data directory's disk; free some space, or use another --data-dir",
+			sandbox.DiskBytes:  fmt.Sprintf("it filled the workspace%s; %s", b.of(b.WorkspaceBytes), b.raise("--disk", "workspace_bytes")),
+			sandbox.DiskInodes: fmt.Sprintf("it reached the limit%s on files and folders; %s", b.of(b.InodesMax), b.raise("--inodes", "inodes_max")),
+			sandbox.DiskHost: b.either("it was filling the data directory's disk; free some space, or use another --data-dir",
+				"it was filling its node's disk; ask the operator to free some space"),
 		}[result.Exhausted]
 	default:
-		why = "its sandbox was destroyed"
+		why = b.either("its sandbox was destroyed", "someone cancelled it, or destroyed its sandbox")
 	}
-	return fmt.Sprintf("the command was killed (%s): %s", result.KilledBy, why)
+	return fmt.Sprintf("the command was killed (%s): %s", result.KilledBy, cmp.Or(why, "it filled a disk"))
 }
 
 // maxChangesShown keeps the list from pushing the output off the screen.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/google/uuid"
@@ -123,7 +121,7 @@ func (s *session) run(ctx context.Context, f runFlags, argv []string) error {
 		return err
 	}
 	if f.stdin {
-		if j.command.Stdin, err = readStdin(ctx); err != nil {
+		if j.command.Stdin, err = readStdin(ctx, sandbox.MaxStdinBytes, "pass the data as a file, with --in"); err != nil {
 			return err
 		}
 	}
@@ -137,18 +135,14 @@ func (s *session) run(ctx context.Context, f runFlags, argv []string) error {
 }
 
 func (s *session) newJob(f runFlags, argv []string) (j job, err error) {
-	// The port takes no relative program, but at a prompt ./x is plain enough.
-	if program := argv[0]; strings.Contains(program, "/") && !path.IsAbs(program) {
-		argv = append([]string{path.Join(sandbox.WorkspaceRoot, program)}, argv[1:]...)
-	}
 	j = job{runFlags: f, command: sandbox.Command{
-		ID: uuid.NewString(), Argv: argv, Timeout: f.timeout, MaximumOutputBytes: int64(s.settings.Output.MaximumBytes),
+		ID: uuid.NewString(), Argv: locateProgram(argv, "."), Timeout: f.timeout, MaximumOutputBytes: int64(s.settings.Output.MaximumBytes),
 		Network: s.settings.GrantedEgress().Mode == egress.Allowlist,
 	}}
 	if err := j.command.Validate(); err != nil {
 		return j, err
 	}
-	if j.variables, err = parseVariables(f.variables); err != nil {
+	if j.variables, err = parsePairs("--env", f.variables); err != nil {
 		return j, err
 	}
 	if err := s.variables.CheckCaller(j.variables); err != nil {
@@ -157,19 +151,28 @@ func (s *session) newJob(f runFlags, argv []string) (j job, err error) {
 	if err := checkDestination(f.out); err != nil {
 		return j, err
 	}
-	j.upload, err = planUpload(f.inputs, s.settings)
+	j.upload, err = planInputs(f.inputs, localBounds(s.settings))
 	return j, err
+}
+
+// locateProgram makes a program's path absolute. The port takes no relative one,
+// but at a prompt ./x is plain enough.
+func locateProgram(argv []string, workdir string) []string {
+	if program := argv[0]; strings.Contains(program, "/") && !path.IsAbs(program) {
+		return append([]string{path.Join(sandbox.WorkspaceRoot, workdir, program)}, argv[1:]...)
+	}
+	return argv
 }
 
 func (s *session) runIn(ctx context.Context, handle sandbox.Handle, j job) error {
 	files := s.node.Workspace(handle)
 	if err := j.upload.send(ctx, files); err != nil {
-		return err
+		return fmt.Errorf("--in: %w", err)
 	}
 	var destination *download
 	if j.out != "" {
 		var err error
-		if destination, err = openDownload(j.out, files, j.upload, s.settings); err != nil {
+		if destination, err = openOutput(j.out, files, j.upload); err != nil {
 			return err
 		}
 		defer destination.close()
@@ -189,7 +192,7 @@ func (s *session) runIn(ctx context.Context, handle sandbox.Handle, j job) error
 	}
 	var copyErr error
 	if destination != nil {
-		copyErr = destination.receive(running, result)
+		copyErr = receiveOutput(running, destination, files, result)
 	}
 	if j.json {
 		printed := runResult{CommandResult: httpapi.NewCommandResult(j.command.ID, result)}
@@ -199,24 +202,10 @@ func (s *session) runIn(ctx context.Context, handle sandbox.Handle, j job) error
 		}
 		return printJSON(printed)
 	}
-	if errors.Is(relay.err, syscall.EPIPE) {
-		return exitCode(exitBrokenPipe)
-	}
-	relay.endLine(j.showChanges && len(result.FilesChanged) > 0 || result.KilledBy != "" || copyErr != nil || len(result.EgressRefusals) > 0)
-	if j.showChanges {
-		printChanges(result)
-	}
-	printEgressRefusals(result.EgressRefusals, s.settings)
-	if result.KilledBy == sandbox.KilledCancelled && running.Err() != nil {
-		return context.Cause(running)
-	}
-	if result.KilledBy != "" {
-		say("%s", describeKill(result, s.settings))
-	}
-	if err := cmp.Or(relay.err, copyErr); err != nil {
-		return err
-	}
-	return exitCodeOf(result)
+	return report{
+		result: result, bounds: localBounds(s.settings), showChanges: j.showChanges, copyErr: copyErr,
+		egressFix: func(d egress.Decision) string { return egressFix(d, s.settings) },
+	}.finish(running, relay)
 }
 
 // runResult is what --json prints.
@@ -228,11 +217,7 @@ type runResult struct {
 
 // warnBefore says what won't be as the user may expect.
 func (s *session) warnBefore(j job) {
-	for _, name := range slices.Sorted(maps.Keys(j.variables)) {
-		if environment.Synthesized(name) {
-			say("--env %s has no effect, as Glovebox sets it; run `env %s=… PROGRAM` instead", name, name)
-		}
-	}
+	warnOfSynthesized(j.variables)
 	if s.settings.Network.Access == "allow" && !j.command.Network {
 		say("network.access is allow, but no destination is open to it; list some under egress, with mode: allowlist")
 	}
@@ -251,24 +236,22 @@ func (s *session) warnBefore(j job) {
 	}
 }
 
-func readStdin(ctx context.Context) ([]byte, error) {
-	var input []byte
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		input, err = io.ReadAll(io.LimitReader(os.Stdin, sandbox.MaxStdinBytes+1))
-		done <- err
-	}()
-	select {
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case err := <-done:
-		if err != nil {
-			return nil, fmt.Errorf("can't read stdin: %w", cause(err))
+func warnOfSynthesized(variables map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		if environment.Synthesized(name) {
+			say("--env %s has no effect, as Glovebox sets it; run `env %s=… PROGRAM` instead", name, name)
 		}
 	}
-	if len(input) > sandbox.MaxStdinBytes {
-		return nil, fmt.Errorf("stdin is over %s; pass the data as a file, with --in", sandbox.Bytes(sandbox.MaxStdinBytes))
+}
+
+// readStdin reads stdin to its end, unless it is over a limit, for which there is a fix.
+func readStdin(ctx context.Context, limit sandbox.Bytes, fix string) ([]byte, error) {
+	input, err := unlessInterrupted(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(os.Stdin, int64(limit)+1)) })
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("can't read stdin: %w", cause(err))
+	case len(input) > int(limit):
+		return nil, fmt.Errorf("stdin is over %s; %s", limit, fix)
 	}
 	return input, nil
 }

@@ -4,26 +4,35 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
 // parallelTransfers hides the round trip of each small file.
 const parallelTransfers = 4
 
-// upload is what --in copies into a workspace.
+// fileWriter is the part of a workspace that an upload needs.
+type fileWriter interface {
+	Write(ctx context.Context, path string, r io.Reader, options sandbox.WriteOptions) (sandbox.Transfer, error)
+	Mkdir(ctx context.Context, path string) error
+	Symlink(ctx context.Context, path, target string) error
+}
+
+// upload copies files and folders into a workspace.
 type upload struct {
-	entries []*uploadEntry
+	bounds     bounds
+	entries    []*uploadEntry
+	totalBytes sandbox.Bytes
 	// skipped lists the sockets, FIFOs and devices found inside folders.
-	skipped      []string
-	maxFileBytes sandbox.Bytes
+	skipped []string
 }
 
 type uploadEntry struct {
@@ -33,40 +42,9 @@ type uploadEntry struct {
 	sha256 string
 }
 
-// planUpload lists the inputs, so that a mistake in them shows before a sandbox starts.
-func planUpload(inputs []string, settings *config.Settings) (*upload, error) {
-	u := &upload{maxFileBytes: min(settings.Filesystem.UploadBytes, settings.Filesystem.MaxFileBytes)}
-	sourceOf := map[string]string{}
-	for _, input := range inputs {
-		name, source, err := locateInput(input)
-		if err != nil {
-			return nil, fmt.Errorf("--in %q: %w", input, err)
-		}
-		if other, taken := sourceOf[name]; taken && other != source {
-			return nil, fmt.Errorf("--in %q: another input is also named %q; rename one, or pass their folders", input, name)
-		} else if taken {
-			continue
-		}
-		sourceOf[name] = source
-		if err := u.add(source, name, settings.Limits.InodesMax); err != nil {
-			return nil, err
-		}
-	}
-	var total int64
-	for _, entry := range u.entries {
-		if entry.info.Mode().IsRegular() {
-			total += entry.info.Size()
-		}
-	}
-	if quota := settings.Limits.WorkspaceBytes; total > int64(quota) {
-		return nil, fmt.Errorf("--in holds %s, and the workspace only %s; raise the limit with --disk", sandbox.Bytes(total).Rounded(), quota)
-	}
-	return u, nil
-}
-
-// locateInput returns an input's name in the workspace, and where it really is.
-// A link that the user named is followed; those inside a folder never are.
-func locateInput(input string) (name, source string, err error) {
+// locate returns the name of a file or folder, and where it really is. A link
+// that the user named is followed; those inside a folder never are.
+func locate(input, streamFix string) (name, source string, err error) {
 	if _, err := parseText[string](input); err != nil {
 		return "", "", err
 	}
@@ -79,7 +57,7 @@ func locateInput(input string) (name, source string, err error) {
 	case err != nil:
 		return "", "", fmt.Errorf("%w; check the path", cause(err))
 	case !info.IsDir() && !info.Mode().IsRegular():
-		return "", "", errors.New("that is not a file or a folder; pass a stream with --stdin")
+		return "", "", errors.New("that is not a file or a folder; " + streamFix)
 	}
 	source, err = filepath.EvalSymlinks(input)
 	if err == nil {
@@ -91,7 +69,9 @@ func locateInput(input string) (name, source string, err error) {
 	return filepath.Base(absolute), source, cause(err)
 }
 
-func (u *upload) add(root, name string, maxEntries int64) error {
+// add lists what is at root, to arrive as target. So a mistake shows before anything is sent.
+func (u *upload) add(root, target string) error {
+	b := u.bounds
 	return filepath.WalkDir(root, func(source string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
 		if err == nil {
@@ -99,31 +79,42 @@ func (u *upload) add(root, name string, maxEntries int64) error {
 		}
 		switch {
 		case err != nil:
-			return fmt.Errorf("--in: can't read %q: %w; fix that, or leave it out", source, cause(err))
+			return fmt.Errorf("can't read %q: %w; fix that, or leave it out", source, cause(err))
 		case info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:
 			u.skipped = append(u.skipped, source)
 			return nil
-		case info.Mode().IsRegular() && info.Size() > int64(u.maxFileBytes):
-			return fmt.Errorf("--in: %q is %s, and a file may be %s; raise filesystem.upload_bytes and filesystem.max_file_bytes",
-				source, sandbox.Bytes(info.Size()).Rounded(), u.maxFileBytes)
-		case int64(len(u.entries)) >= maxEntries:
-			return fmt.Errorf("--in holds over %d files and folders; raise the limit with --inodes", maxEntries)
+		case info.Mode().IsRegular() && info.Size() > int64(b.uploadBytes):
+			return fmt.Errorf("%q is %s, and a file may be %s; %s", source, sandbox.Bytes(info.Size()).Rounded(), b.uploadBytes, b.raiseFileSize("upload_bytes"))
+		case int64(len(u.entries)) >= b.InodesMax:
+			return fmt.Errorf("there are over %d files and folders; %s", b.InodesMax, b.raise("--inodes", "inodes_max"))
+		case info.Mode().IsRegular():
+			u.totalBytes += sandbox.Bytes(info.Size())
 		}
-		u.entries = append(u.entries, &uploadEntry{source: source, target: name + filepath.ToSlash(source[len(root):]), info: info})
+		// The workspace itself is there already.
+		if target := path.Join(target, filepath.ToSlash(source[len(root):])); target != "." {
+			u.entries = append(u.entries, &uploadEntry{source: source, target: target, info: info})
+		}
 		return nil
 	})
 }
 
-func (u *upload) send(ctx context.Context, files sandbox.Workspace) error {
+func (u *upload) checkFit() error {
+	if b := u.bounds; u.totalBytes > b.WorkspaceBytes {
+		return fmt.Errorf("the files come to %s, and the workspace holds only %s; %s", u.totalBytes.Rounded(), b.WorkspaceBytes, b.raise("--disk", "workspace_bytes"))
+	}
+	return nil
+}
+
+func (u *upload) send(ctx context.Context, files fileWriter) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelTransfers)
 	for _, entry := range u.entries {
 		group.Go(func() error {
 			err := u.sendOne(ctx, files, entry)
 			if errors.Is(err, sandbox.ErrWorkspaceFull) {
-				return fmt.Errorf("--in: the workspace is full at %q; raise its limits with --disk or --inodes", entry.source)
+				return fmt.Errorf("the workspace is full at %q; %s", entry.source, u.bounds.raise("--disk or --inodes", "workspace_bytes or limits.inodes_max"))
 			} else if err != nil {
-				return fmt.Errorf("--in: can't copy %q: %w", entry.source, cause(err))
+				return fmt.Errorf("can't copy %q: %w", entry.source, cause(err))
 			}
 			return nil
 		})
@@ -134,7 +125,7 @@ func (u *upload) send(ctx context.Context, files sandbox.Workspace) error {
 	return group.Wait()
 }
 
-func (u *upload) sendOne(ctx context.Context, files sandbox.Workspace, entry *uploadEntry) error {
+func (u *upload) sendOne(ctx context.Context, files fileWriter, entry *uploadEntry) error {
 	switch entry.info.Mode().Type() {
 	case fs.ModeDir:
 		return files.Mkdir(ctx, entry.target)
@@ -143,7 +134,7 @@ func (u *upload) sendOne(ctx context.Context, files sandbox.Workspace, entry *up
 		if err != nil {
 			return err
 		}
-		return files.Symlink(ctx, entry.target, target)
+		return files.Symlink(ctx, entry.target, filepath.ToSlash(target))
 	}
 	// Without blocking, in case it has since become a FIFO.
 	file, err := os.OpenFile(entry.source, os.O_RDONLY|syscall.O_NONBLOCK, 0)
@@ -156,7 +147,7 @@ func (u *upload) sendOne(ctx context.Context, files sandbox.Workspace, entry *up
 		return errors.New("it was replaced meanwhile; try again")
 	}
 	transfer, err := files.Write(ctx, entry.target, file, sandbox.WriteOptions{
-		MaxBytes: int64(u.maxFileBytes), Executable: entry.info.Mode()&0o111 != 0, ModifiedAt: entry.info.ModTime(),
+		MaxBytes: int64(u.bounds.uploadBytes), Executable: entry.info.Mode()&0o111 != 0, ModifiedAt: entry.info.ModTime(),
 	})
 	entry.sha256 = transfer.SHA256
 	return err
