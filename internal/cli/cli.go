@@ -112,7 +112,10 @@ func newRootCommand() *cobra.Command {
 	})
 	var global globalFlags
 	global.register(root)
-	root.AddCommand(newRunCommand(&global), newServeCommand(&global), newImageCommand(&global), newEgressCommand(&global), newDoctorCommand(&global), newKeyCommand(&global))
+	root.AddCommand(
+		newRunCommand(&global), newServeCommand(&global), newDoctorCommand(&global),
+		newImageCommand(&global), newKeyCommand(&global), newEgressCommand(&global),
+		newSandboxCommand(), newApplyCommand(), newGetCommand(), newDeleteCommand())
 	return root
 }
 
@@ -133,10 +136,12 @@ func commandGroup(name, summary string) *cobra.Command {
 	}
 }
 
-// exactArgs is like cobra's own, with the usage as the fix.
-func exactArgs(count int) cobra.PositionalArgs {
+func exactArgs(count int) cobra.PositionalArgs { return rangeArgs(count, count) }
+
+// rangeArgs is like cobra's own, with the usage as the fix.
+func rangeArgs(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		if len(args) != count {
+		if len(args) < least || len(args) > most {
 			return fmt.Errorf("wrong number of arguments; write `%s`", cmd.UseLine())
 		}
 		return nil

@@ -58,7 +58,7 @@ The exit code is 0 if sandboxes can run, even with warnings, and 125 if they can
 		},
 	}
 	registerSandboxFlags(cmd, &global.overrides)
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	jsonFlag(cmd, &asJSON)
 	return cmd
 }
 
@@ -131,7 +131,7 @@ func (c *checkup) boot(ctx context.Context, s *session, digest sandbox.Digest) e
 
 func (c *checkup) print(asJSON bool) error {
 	if asJSON {
-		return printJSON(map[string]any{"items": c.findings})
+		return printItems(c.findings)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	for _, f := range c.findings {

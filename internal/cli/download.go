@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +12,8 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
-// A fetch copies one file of a workspace, as [sandbox.Workspace.Read] does.
+// A fetch copies one file of a workspace, as [sandbox.Workspace.Read] does, and checks
+// that it came whole. It need not report the digest.
 type fetch func(ctx context.Context, path string, w io.Writer, maxBytes int64) (sandbox.Transfer, error)
 
 // download copies files from a workspace into a folder. The sandbox chose every
@@ -87,9 +86,8 @@ func (d *download) receiveOne(ctx context.Context, name string) error {
 	}
 	defer func() { _ = d.root.Remove(staging) }() // After a rename, there is none.
 	defer file.Close()
-	hash := sha256.New()
 	b := d.bounds
-	transfer, err := d.fetch(ctx, name, io.MultiWriter(file, hash), min(int64(b.downloadBytes), max(d.room, 1)))
+	transfer, err := d.fetch(ctx, name, file, min(int64(b.downloadBytes), max(d.room, 1)))
 	switch {
 	case errors.Is(err, sandbox.ErrTooLarge) && d.room < int64(b.downloadBytes):
 		return errors.New("with it the files come to more than the workspace holds; " + b.raise("--disk", "workspace_bytes"))
@@ -97,9 +95,7 @@ func (d *download) receiveOne(ctx context.Context, name string) error {
 		return fmt.Errorf("it is over %s; %s", b.downloadBytes, b.raiseFileSize("download_bytes"))
 	case err != nil:
 		return err
-	case transfer.SHA256 != hex.EncodeToString(hash.Sum(nil)):
-		return errors.New("it arrived with the wrong checksum")
-	case transfer.SHA256 == d.unwanted[name]:
+	case transfer.SHA256 != "" && transfer.SHA256 == d.unwanted[name]:
 		return nil
 	}
 	d.room -= transfer.SizeBytes
@@ -110,7 +106,16 @@ func (d *download) receiveOne(ctx context.Context, name string) error {
 		err = d.root.Rename(staging, name)
 	}
 	if err != nil {
-		return fmt.Errorf("%w; clear its way in the destination, or name an empty folder", cause(err))
+		return fmt.Errorf("%w; %s", cause(err), clearTheWay)
+	}
+	return nil
+}
+
+const clearTheWay = "clear its way in the destination, or name an empty folder"
+
+func (d *download) makeFolder(name string) error {
+	if err := d.root.MkdirAll(name, 0o777); err != nil {
+		return fmt.Errorf("could not make the folder %.200q: %w; %s", name, cause(err), clearTheWay)
 	}
 	return nil
 }

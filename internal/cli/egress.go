@@ -61,9 +61,9 @@ The exit code is 0 if it could, and 1 if not.`,
 		},
 	}
 	registerAllow(check, &global.overrides)
-	check.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	group := commandGroup("egress", "Explain what sandboxes may reach")
-	group.AddCommand(check)
+	jsonFlag(check, &asJSON)
+	group := commandGroup("egress", "Explain what sandboxes may reach, and what they tried to")
+	group.AddCommand(check, newEgressLogCommand())
 	return group
 }
 
@@ -108,6 +108,26 @@ func egressFix(d egress.Decision, settings *config.Settings) string {
 			return "allow it with --allow " + target + ", or set " + strings.Join(missing, " and ")
 		}
 		return "allow it with --allow " + target
+	}
+	return hostFix(d.Reason)
+}
+
+// serverEgressFix is [egressFix] for the user of a server.
+func serverEgressFix(d egress.Decision) string {
+	switch d.Reason {
+	case egress.EgressDenied:
+		return "give --network, in a sandbox whose policy allows it"
+	case egress.HostNotAllowed, egress.PortNotAllowed:
+		return "use a policy that lists it in network.destinations, from among the operator's"
+	case egress.DeniedAddress, egress.LookupFailed, egress.Unreachable:
+		return "check the name, or ask the server's operator"
+	}
+	return hostFix(d.Reason)
+}
+
+// hostFix is the fix for what no allowlist decides.
+func hostFix(reason egress.Reason) string {
+	switch reason {
 	case egress.IPAddress:
 		return "connect to the host by its name, and allow that"
 	case egress.PrivateAddress, egress.LinkLocalAddress, egress.MetadataAddress, egress.LoopbackAddress, egress.ReservedAddress, egress.OwnAddress:

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/glovebox-sh/glovebox/internal/config"
@@ -33,6 +34,8 @@ func textFlag(flags *pflag.FlagSet, into *string, name, usage string) {
 		return err
 	})
 }
+
+func jsonFlag(cmd *cobra.Command, into *bool) { cmd.Flags().BoolVar(into, "json", false, "print JSON") }
 
 // parseText refuses the empty value that an unset shell variable leaves.
 func parseText[T ~string](text string) (T, error) {

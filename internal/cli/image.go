@@ -1,15 +1,14 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
-	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/glovebox-sh/glovebox/client"
 	"github.com/glovebox-sh/glovebox/internal/control/images"
 	"github.com/glovebox-sh/glovebox/internal/control/secret"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -18,53 +17,50 @@ import (
 func newImageCommand(global *globalFlags) *cobra.Command {
 	var name string
 	var asJSON bool
-	withCatalog := func(action func(ctx context.Context, s *session, args []string) error) func(*cobra.Command, []string) error {
-		return func(cmd *cobra.Command, args []string) error {
-			s, err := global.newSession()
-			if err != nil {
-				return err
-			}
-			if err := s.openData(); err != nil {
-				return err
-			}
-			return action(cmd.Context(), s, args)
-		}
-	}
-
 	pull := &cobra.Command{
 		Use: "pull REF", Short: "Fetch an image from a registry", Args: exactArgs(1),
 		Example: "  glovebox image pull python:3.13-slim",
-		RunE: withCatalog(func(ctx context.Context, s *session, args []string) error {
-			return s.addImage(ctx, asJSON, func(progress images.Progress) (images.Entry, error) {
-				return s.catalog.Pull(ctx, s.node, args[0], s.credentials, secret.NewResolver(os.LookupEnv), progress)
-			})
-		}),
 	}
 	imports := &cobra.Command{
 		Use: "import PATH", Short: "Add an OCI layout, a docker save archive or a root file system tarball", Args: exactArgs(1),
 		Example: "  glovebox image import rootfs.tar.gz --name tools",
-		RunE: withCatalog(func(ctx context.Context, s *session, args []string) error {
-			return s.addImage(ctx, asJSON, func(progress images.Progress) (images.Entry, error) {
-				return s.catalog.Import(ctx, s.node, args[0], name, progress)
-			})
-		}),
 	}
 	textFlag(imports.Flags(), &name, "name", "give the image this `NAME` (default the archive's, or the file's)")
-	list := &cobra.Command{
-		Use: "list", Aliases: []string{"ls"}, Short: "List the images", Args: exactArgs(0),
-		RunE: withCatalog(func(_ context.Context, s *session, _ []string) error { return s.listImages(asJSON) }),
-	}
-	remove := &cobra.Command{
-		Use: "remove REF", Aliases: []string{"rm"}, Short: "Remove an image's name, and the image with its last name", Args: exactArgs(1),
-		RunE: withCatalog(func(ctx context.Context, s *session, args []string) error {
-			return s.withNode(ctx, func() error { return s.catalog.Remove(ctx, s.node, args[0]) })
-		}),
-	}
+	list := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the images", Args: exactArgs(0)}
+	remove := &cobra.Command{Use: "remove REF", Aliases: []string{"rm"}, Short: "Remove an image's name, and the image with its last name", Args: exactArgs(1)}
 	for _, cmd := range []*cobra.Command{pull, imports, list} {
-		cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+		jsonFlag(cmd, &asJSON)
 	}
+
 	group := commandGroup("image", "Manage the images that sandboxes boot")
-	group.AddCommand(pull, imports, list, remove)
+	group.Long = "Manage the images that sandboxes boot: a server's if one is named, and otherwise this machine's."
+	add := func(cmd *cobra.Command, here func(context.Context, *session, []string) error, there serverAction) {
+		group.AddCommand(hereOrOnServer(cmd, global, func(ctx context.Context, s *session, args []string) error {
+			if err := s.openData(); err != nil {
+				return err
+			}
+			return here(ctx, s, args)
+		}, there))
+	}
+	add(pull, func(ctx context.Context, s *session, args []string) error {
+		return s.addImage(ctx, asJSON, func(progress images.Progress) (images.Entry, error) {
+			return s.catalog.Pull(ctx, s.node, args[0], s.credentials, secret.NewResolver(os.LookupEnv), progress)
+		})
+	}, func(ctx context.Context, c *client.Client, args []string) error {
+		return addRemoteImage(asJSON, func(bar *progressBar) (*client.Image, error) { return c.PullImage(ctx, args[0], bar.follow) })
+	})
+	add(imports, func(ctx context.Context, s *session, args []string) error {
+		return s.addImage(ctx, asJSON, func(progress images.Progress) (images.Entry, error) {
+			return s.catalog.Import(ctx, s.node, args[0], name, progress)
+		})
+	}, func(ctx context.Context, c *client.Client, args []string) error {
+		return addRemoteImage(asJSON, func(bar *progressBar) (*client.Image, error) { return uploadImage(ctx, c, args[0], name, bar) })
+	})
+	add(list, func(_ context.Context, s *session, _ []string) error { return s.listImages(asJSON) },
+		func(ctx context.Context, c *client.Client, _ []string) error { return listRemoteImages(ctx, c, asJSON) })
+	add(remove, func(ctx context.Context, s *session, args []string) error {
+		return s.withNode(ctx, func() error { return s.catalog.Remove(ctx, s.node, args[0]) })
+	}, func(ctx context.Context, c *client.Client, args []string) error { return c.DeleteImage(ctx, args[0]) })
 	return group
 }
 
@@ -79,9 +75,13 @@ func (s *session) addImage(ctx context.Context, asJSON bool, add func(images.Pro
 		if asJSON {
 			return printJSON(entry)
 		}
-		_, err = fmt.Printf("%s %s\n", printable(entry.Name), entry.Digest)
-		return err
+		return printAdded(entry.Name, string(entry.Digest))
 	})
+}
+
+func printAdded(name, digest string) error {
+	_, err := fmt.Println(printable(name), printable(digest))
+	return err
 }
 
 func (s *session) listImages(asJSON bool) error {
@@ -90,14 +90,17 @@ func (s *session) listImages(asJSON bool) error {
 		return err
 	}
 	if asJSON {
-		return printJSON(map[string]any{"items": append([]images.Entry{}, entries...)})
+		return printItems(entries)
+	}
+	return printTable(append([]images.Entry{{Digest: sandbox.HostImage}}, entries...), imageHeader, imageRow)
+}
+
+const imageHeader = "NAME\tDIGEST\tSIZE\tADDED"
+
+func imageRow(entry images.Entry) []string {
+	if entry.Digest == sandbox.HostImage {
+		return []string{string(sandbox.HostImage), "", "", "built in"}
 	}
 	const shortDigest = len("sha256:") + 12
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintf(table, "NAME\tDIGEST\tSIZE\tADDED\n%s\t-\t-\tbuilt in\n", sandbox.HostImage)
-	for _, entry := range entries {
-		fmt.Fprintf(table, "%s\t%.*s\t%s\t%s\n", printable(cmp.Or(entry.Name, "-")), shortDigest, entry.Digest,
-			sandbox.Bytes(entry.SizeBytes).Rounded(), humanize.Time(entry.CreatedAt))
-	}
-	return table.Flush()
+	return []string{entry.Name, fmt.Sprintf("%.*s", shortDigest, entry.Digest), sandbox.Bytes(entry.SizeBytes).Rounded(), humanize.Time(entry.CreatedAt)}
 }

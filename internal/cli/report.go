@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"sync"
@@ -39,6 +40,19 @@ func (r *outputRelay) write(event sandbox.Event) {
 	if to == os.Stderr || sharesStderr() {
 		r.unfinished = event.Data[len(event.Data)-1] != '\n'
 	}
+}
+
+// writer returns one stream's way into the relay, which keeps any failure to itself.
+func (r *outputRelay) writer(stream sandbox.Stream) io.Writer { return relayWriter{r, stream} }
+
+type relayWriter struct {
+	relay  *outputRelay
+	stream sandbox.Stream
+}
+
+func (w relayWriter) Write(data []byte) (int, error) {
+	w.relay.write(sandbox.Event{Stream: w.stream, Data: data})
+	return len(data), nil
 }
 
 // sharesStderr is asked at each event, and its answer can't change.
@@ -108,6 +122,8 @@ func describeKill(result sandbox.Result, b bounds) string {
 		// On a server the flag can only lower the class's limit.
 		if b.onServer && result.Timeout >= time.Duration(b.WallClockSeconds)*time.Second {
 			fix = b.raise("--timeout", "wall_clock_seconds")
+		} else if b.unknown {
+			fix += ", up to the class's limits.wall_clock_seconds"
 		}
 		why = fmt.Sprintf("it ran past the timeout of %s; %s", result.Timeout, fix)
 	case sandbox.KilledMemory:

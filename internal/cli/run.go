@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/config"
@@ -22,14 +23,31 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
-type runFlags struct {
-	inputs      []string
-	out         string
+// commandFlags are those that `run` and `sandbox exec` share.
+type commandFlags struct {
 	stdin       bool
 	variables   []string
-	timeout     time.Duration
 	json        bool
 	showChanges bool
+	// timeout has a flag that each registers for itself.
+	timeout time.Duration
+}
+
+func (f *commandFlags) register(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	// What follows the program is the program's.
+	flags.SetInterspersed(false)
+	flags.BoolVar(&f.stdin, "stdin", false, "give the command this program's stdin, up to 64MiB")
+	flags.StringArrayVar(&f.variables, "env", nil, "set a variable, as `NAME=VALUE` (repeatable)")
+	flags.BoolVar(&f.json, "json", false, "print the result as JSON, and exit with 0 whenever there is one")
+	flags.BoolVar(&f.showChanges, "show-changes", false, "list the changed files on stderr (default on a terminal)")
+	f.showChanges = isTerminal(os.Stderr)
+}
+
+type runFlags struct {
+	commandFlags
+	inputs []string
+	out    string
 }
 
 func newRunCommand(global *globalFlags) *cobra.Command {
@@ -48,9 +66,6 @@ killed it, and 125 when Glovebox itself failed.`,
 			if len(argv) == 0 {
 				return errors.New("there is nothing to run; write `glovebox run -- PROGRAM [ARG...]`")
 			}
-			if !cmd.Flags().Changed("show-changes") {
-				f.showChanges = isTerminal(os.Stderr)
-			}
 			s, err := global.newSession()
 			if err != nil {
 				return err
@@ -64,13 +79,9 @@ killed it, and 125 when Glovebox itself failed.`,
 
 func (f *runFlags) register(cmd *cobra.Command, o *overrides) {
 	flags := cmd.Flags()
-	flags.SortFlags = false
-	// What follows the program is the program's.
-	flags.SetInterspersed(false)
 	flags.StringArrayVar(&f.inputs, "in", nil, "copy the file or folder at `PATH` into the workspace (repeatable)")
 	textFlag(flags, &f.out, "out", "copy created and modified files to `DIR`")
-	flags.BoolVar(&f.stdin, "stdin", false, "give the command this program's stdin, up to 64MiB")
-	flags.StringArrayVar(&f.variables, "env", nil, "set a variable, as `NAME=VALUE` (repeatable)")
+	f.commandFlags.register(flags)
 	registerAllow(cmd, o)
 	registerSandboxFlags(cmd, o)
 	override(o, flags, "timeout", "limits.wall_clock_seconds", func(text string) (seconds int64, err error) {
@@ -89,8 +100,6 @@ func (f *runFlags) register(cmd *cobra.Command, o *overrides) {
 		func(s *config.Settings) *int64 { return &s.Limits.InodesMax }, "allow this `COUNT` of files and folders (default 100000)")
 	override(o, flags, "max-output", "output.maximum_bytes", sandbox.ParseBytes,
 		func(s *config.Settings) *sandbox.Bytes { return &s.Output.MaximumBytes }, "allow this `SIZE` of stdout and stderr together (default 4MiB)")
-	flags.BoolVar(&f.json, "json", false, "print the result as JSON, and exit with 0 whenever there is one")
-	flags.BoolVar(&f.showChanges, "show-changes", false, "list the changed files on stderr (default on a terminal)")
 }
 
 func registerSandboxFlags(cmd *cobra.Command, o *overrides) {

@@ -3,8 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 
@@ -55,7 +58,7 @@ func checkDestination(directory string) error {
 
 // openOutput readies --out, before the command runs.
 func openOutput(directory string, files sandbox.Workspace, sent *upload) (*download, error) {
-	d, err := openDownload(directory, files.Read, sent.bounds)
+	d, err := openDownload(directory, checkedFetch(files), sent.bounds)
 	if err != nil {
 		return nil, fmt.Errorf("--out %w", err)
 	}
@@ -63,6 +66,17 @@ func openOutput(directory string, files sandbox.Workspace, sent *upload) (*downl
 		d.unwanted[entry.target] = entry.sha256
 	}
 	return d, nil
+}
+
+func checkedFetch(files sandbox.Workspace) fetch {
+	return func(ctx context.Context, path string, w io.Writer, maxBytes int64) (sandbox.Transfer, error) {
+		hash := sha256.New()
+		transfer, err := files.Read(ctx, path, io.MultiWriter(w, hash), maxBytes)
+		if err == nil && transfer.SHA256 != hex.EncodeToString(hash.Sum(nil)) {
+			err = errors.New("it arrived with the wrong checksum")
+		}
+		return transfer, err
+	}
 }
 
 func receiveOutput(ctx context.Context, d *download, files sandbox.Workspace, result sandbox.Result) error {

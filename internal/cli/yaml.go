@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -14,12 +13,8 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
-// yamlOf returns a value with the names and the order that it has in JSON.
-func yamlOf(value any) (*yaml.Node, error) {
-	text, err := json.Marshal(value)
-	if err != nil {
-		return nil, err
-	}
+// yamlOf reads JSON, and keeps the order of its fields.
+func yamlOf(text []byte) (*yaml.Node, error) {
 	var document yaml.Node
 	if err := yaml.Unmarshal([]byte(escapeForYAML(string(text))), &document); err != nil {
 		return nil, err
@@ -58,25 +53,23 @@ func restyle(node *yaml.Node) {
 	}
 }
 
-// printDocument prints a revision or a configuration as `apply` reads it, without
+// documentOf returns a revision or a configuration as `apply` reads it, without
 // the fields that the server fills in.
-func printDocument(kind, comment string, value any) error {
-	fields, err := yamlOf(value)
-	if err != nil {
-		return err
-	}
-	document := &yaml.Node{Kind: yaml.MappingNode, HeadComment: oneLine(comment)}
-	document.Content = []*yaml.Node{{Kind: yaml.ScalarNode, Value: "kind"}, {Kind: yaml.ScalarNode, Value: kind}}
+func documentOf(kind string, fields *yaml.Node) *yaml.Node {
+	document := &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Value: "kind"}, {Kind: yaml.ScalarNode, Value: kind}}}
 	for field := range slices.Chunk(fields.Content, 2) {
 		switch field[0].Value {
-		case "revision", "digest", "etag", "built_in", "created_at", "updated_at":
-			continue
+		case "revision":
+			document.Content[1].LineComment = "revision " + oneLine(field[1].Value)
+		case "digest", "etag", "built_in", "created_at", "updated_at":
 		case "id":
 			field[0].Value = "name"
+			fallthrough
+		default:
+			document.Content = append(document.Content, field...)
 		}
-		document.Content = append(document.Content, field...)
 	}
-	return printYAML(document)
+	return document
 }
 
 func printYAML(node *yaml.Node) error {

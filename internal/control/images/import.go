@@ -74,7 +74,7 @@ func (im *importer) settleName(recorded string) error {
 		_, err := parseName(im.name)
 		return err
 	}
-	for _, name := range []string{recorded, nameOfFile(im.path)} {
+	for _, name := range []string{recorded, NameOfFile(im.path)} {
 		if FullName(name) != "" {
 			im.name = name
 			return nil
@@ -83,7 +83,8 @@ func (im *importer) settleName(recorded string) error {
 	return sandbox.ErrRejected.Errorf("neither %.200q nor its content gives an image name; give one with --name", im.path)
 }
 
-func nameOfFile(path string) string {
+// NameOfFile returns the name that an image takes from its file. It may not be a valid one.
+func NameOfFile(path string) string {
 	if absolute, err := filepath.Abs(path); err == nil {
 		path = absolute // "." has a name too
 	}

@@ -52,7 +52,7 @@ func (im *importer) recordedName(member v1.Descriptor) string {
 	if name == "" || strings.ContainsAny(name, "/:") {
 		return name
 	}
-	return nameOfFile(im.path) + ":" + name
+	return NameOfFile(im.path) + ":" + name
 }
 
 // A layout is the source that an OCI layout is.

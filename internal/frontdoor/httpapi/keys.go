@@ -44,7 +44,8 @@ type keyPath struct {
 	ID string `path:"id"`
 }
 
-func presentKey(record store.Key) Key {
+// NewKey returns the public form of a key.
+func NewKey(record store.Key) Key {
 	key := Key{ID: record.ID, Name: record.Name, Tenant: record.Tenant, Owner: record.Owner, Scopes: record.Scopes, CreatedAt: record.CreatedAt}
 	if !record.ExpiresAt.IsZero() {
 		key.ExpiresAt = &record.ExpiresAt
@@ -60,12 +61,12 @@ func (a *api) addKeyRoutes() {
 	handle(a, route{pattern: "GET /v1/keys", id: "listKeys", summary: "List the tenant's API keys", scope: auth.Admin},
 		func(c *call, paging *Paging) (*reply[list[Key]], error) {
 			fetch := func(page store.Page) ([]store.Key, error) { return a.Keys.List(c, c.caller, page) }
-			return paginate(*paging, fetch, func(record store.Key) string { return record.ID }, presentKey)
+			return paginate(*paging, fetch, func(record store.Key) string { return record.ID }, NewKey)
 		})
 	handle(a, route{pattern: "GET /v1/keys/{id}", id: "getKey", summary: "Read an API key", scope: auth.Admin},
 		func(c *call, path *keyPath) (*reply[Key], error) {
 			record, err := a.Keys.Get(c, c.caller, path.ID)
-			return replyWith(presentKey(record), err)
+			return replyWith(NewKey(record), err)
 		})
 	handle(a, route{pattern: "DELETE /v1/keys/{id}", id: "revokeKey", summary: "Revoke an API key", scope: auth.Admin},
 		func(c *call, path *keyPath) (*nothing, error) { return nil, a.Keys.Revoke(c, c.caller, path.ID) })
@@ -77,5 +78,5 @@ func (a *api) createKey(c *call, _ *nothing, body keyRequest) (*reply[createdKey
 		return nil, err
 	}
 	record, text, err := a.Keys.Create(c, c.caller, c.operation.ID(), request)
-	return replyWith(createdKey{presentKey(record), text.Reveal()}, err)
+	return replyWith(createdKey{NewKey(record), text.Reveal()}, err)
 }
