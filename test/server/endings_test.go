@@ -24,6 +24,9 @@ func TestEndings(t *testing.T) {
 		longBox := c.Create(t, nil)
 		long, _ := begin(t, c, longBox, "sleep 300")
 		short, _ := begin(t, c, c.Create(t, nil), "sleep 1; echo done")
+		// Clients that have stalled delay it, but only for a while.
+		dial(t, c, "PUT "+file(longBox, "stalled"), 1)
+		dial(t, c, "POST /v1/sandboxes", 1)
 		must(t, server.Stop())
 		short.Until(t, "result").Data.Has(t, "exit_code", "0", "stdout", "begun\ndone\n")
 		long.Until(t, "result").Data.Has(t, "killed_by", "SERVICE_SHUTDOWN", "stdout", "begun\n")

@@ -21,7 +21,7 @@ func TestFiles(t *testing.T) {
 	t.Parallel()
 	share(t, serveDev(t, product.Install(t), "").Caller, map[string]func(*testing.T, *product.Caller){
 		"transfers": testTransfers, "names": testNames, "forms": testForms, "entries": testEntries,
-		"caps": testCaps, "full": testFullWorkspace, "cut": testCutUploads, "escapes": testEscapes,
+		"caps": testCaps, "full": testFullWorkspace, "cut upload": testCutUploads, "cut download": testCutDownloads, "escapes": testEscapes,
 	})
 }
 
@@ -82,7 +82,8 @@ func testForms(t *testing.T, c *product.Caller) {
 	refuse(t, c, http.StatusBadRequest, "MalformedRequest", "POST "+box+"/files", "plain bytes")
 
 	contentType, body := form("a", "a new text, of which the end is lost")
-	refuse(t, c.With("Content-Type", contentType), http.StatusBadRequest, "MalformedRequest", "POST "+box+"/files", body[:strings.Index(body, "lost")])
+	start, _, _ := strings.Cut(body, "lost")
+	refuse(t, c.With("Content-Type", contentType), http.StatusBadRequest, "MalformedRequest", "POST "+box+"/files", start)
 	wantFile(t, c, box, "a", "1")
 }
 
@@ -150,6 +151,20 @@ func testCutUploads(t *testing.T, c *product.Caller) {
 		t.Errorf("the cut upload got %s", response.Status)
 	}
 	c.Shell(t, box, "ls -A; cat f").Has(t, "stdout", "f\nold")
+}
+
+func testCutDownloads(t *testing.T, c *product.Caller) {
+	box := create(t, c, "default")
+	// It is more than the buffers on the way can hold.
+	c.Shell(t, box, "truncate -s 200M big")
+	response, err := c.Open(t.Context(), "GET "+file(box, "big"), nil)
+	must(t, err)
+	defer response.Body.Close()
+	c.Expect(t, http.StatusNoContent, "DELETE "+box, nil)
+	if size, err := io.Copy(io.Discard, response.Body); err == nil {
+		t.Errorf("a download from a destroyed sandbox looks whole, at %d bytes", size)
+	}
+	await(t, c, box+"/events?type=file.read", "items.0.details.incomplete", "true")
 }
 
 func testEscapes(t *testing.T, c *product.Caller) {

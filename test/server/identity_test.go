@@ -64,8 +64,12 @@ func testDelegates(t *testing.T, admin *product.Caller) {
 func testDevMode(t *testing.T, c *product.Caller) {
 	port := c.URL[strings.LastIndex(c.URL, ":"):]
 	for _, header := range [][2]string{
-		{"Host", "rebound.example.test" + port}, {"Origin", "http://page.example.test"}, {"Origin", "null"}, {"Origin", "http://127.0.0.1:1"},
-		{"Sec-Fetch-Site", "cross-site"}, {"X-Forwarded-For", "192.0.2.7"},
+		{"Host", "rebound.example.test" + port},
+		{"Origin", "http://page.example.test"},
+		{"Origin", "null"},
+		{"Origin", "http://127.0.0.1:1"},
+		{"Sec-Fetch-Site", "cross-site"},
+		{"X-Forwarded-For", "192.0.2.7"},
 	} {
 		for _, request := range []string{"POST /v1/sandboxes", "GET /v1/sandboxes", "GET /openapi.json"} {
 			refuse(t, c.With(header[0], header[1]), http.StatusForbidden, "Forbidden", request, nil)

@@ -15,7 +15,7 @@ import (
 func TestIdempotencyKeys(t *testing.T) {
 	t.Parallel()
 	share(t, serveDev(t, product.Install(t), "").Caller, map[string]func(*testing.T, *product.Caller){
-		"commands": testRepeatedCommands, "lost reply": testLostReply, "conversations": testRepeatsInConversations,
+		"commands": testRepeatedCommands, "lost reply": testLostReply, "large result": testRepeatedLargeResult, "conversations": testRepeatsInConversations,
 		"creates": testRepeatedCreates, "leases": testRepeatedClaims, "forms": testRepeatedForms,
 	})
 }
@@ -73,6 +73,16 @@ func testLostReply(t *testing.T, c *product.Caller) {
 	body := hangUpOn(t, once, box, "echo x >> n; "+waitFor("go")+"sleep .3; cat n")
 	c.Expect(t, http.StatusOK, "PUT "+file(box, "go"), "")
 	once.Expect(t, http.StatusOK, "POST "+box+"/commands", body).Has(t, "exit_code", "0", "stdout", "x\n")
+}
+
+// testRepeatedLargeResult has one that is too large to be stored.
+func testRepeatedLargeResult(t *testing.T, c *product.Caller) {
+	box, once := create(t, c, "default"), keyed(c)
+	const script = "echo x >> n; seq 300000"
+	if first := once.Shell(t, box, script); len(first) < 2<<20 || once.Shell(t, box, script) != first {
+		t.Errorf("the repeat of a result of %d bytes differs", len(first))
+	}
+	wantFile(t, c, box, "n", "x\n")
 }
 
 func testRepeatsInConversations(t *testing.T, c *product.Caller) {

@@ -40,11 +40,12 @@ func uploadForm(c *call, files sandboxes.Files, path string, p uploadParameters)
 	var written list[fileEntry]
 	for {
 		upload, err := nextFile(form, path, len(written.Items))
-		if errors.Is(err, io.EOF) && len(written.Items) > 0 {
+		switch {
+		case errors.Is(err, io.EOF) && len(written.Items) > 0:
 			return replyWith(written, nil)
-		} else if errors.Is(err, io.EOF) {
+		case errors.Is(err, io.EOF):
 			err = fault.Field("body", "has no file; add one, as `curl -F file=@NAME` does")
-		} else if err == nil {
+		case err == nil:
 			upload.Executable = p.Executable
 			transfer, writeErr := files.Write(c, upload)
 			if err = writeErr; err == nil {

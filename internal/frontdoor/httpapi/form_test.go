@@ -64,7 +64,7 @@ func FuzzForm(f *testing.F) {
 	f.Add("--b\nContent-Disposition: form-data; filename*=utf-8''%0A\n\nx\n--b--\n")
 	f.Fuzz(func(t *testing.T, body string) {
 		if _, err := readForm(t, body); err != nil {
-			checkRefusal(t, err)
+			_ = checkRefusal(t, err)
 		} else if !strings.Contains(body, "--b--") {
 			t.Error("it took a form that has no end")
 		}

@@ -34,7 +34,7 @@ func (a *api) idempotently(c *call, r route, operation *huma.Operation, next fun
 		return err
 	}
 	// A route that answers with events makes them from the stored reply itself.
-	if stored := c.operation.Reply(); stored != nil && !(c.wantsEvents() && hasEvents(operation)) {
+	if stored := c.operation.Reply(); stored != nil && (!hasEvents(operation) || !c.wantsEvents()) {
 		return c.replay(r, stored)
 	}
 	var body cappedBuffer
