@@ -10,10 +10,8 @@ import (
 	"time"
 )
 
-const (
-	// cancelGrace is how long Run goes on after its context has ended.
-	cancelGrace = 5 * time.Second
-)
+// cancelGrace is how long Run goes on after its context has ended.
+const cancelGrace = 5 * time.Second
 
 // ErrRunning means that a command has no result yet.
 var ErrRunning = errors.New("the command is still running; attach to it, or ask again")
@@ -36,6 +34,11 @@ type Command struct {
 	Timeout time.Duration
 	// Network asks for the destinations that the policy allows.
 	Network bool
+
+	// IdempotencyKey, if set, lets a program that has restarted call Run again and
+	// get the first call's result, for as long as the sandbox keeps it. Run's own
+	// retries need none.
+	IdempotencyKey string
 
 	// Stdout and Stderr, if set, get the output as it comes, from the goroutine
 	// that called Run. The result has it too.
@@ -72,6 +75,9 @@ func (s *Sandbox) Run(ctx context.Context, command Command) (*Result, error) {
 		Network       bool              `json:"network,omitzero"`
 		Configuration string            `json:"configuration_id,omitzero"`
 	}{command.Args, command.Shell, command.Python, command.Dir, command.Env, command.Stdin, wholeSeconds(command.Timeout), command.Network, s.configuration})
+	if command.IdempotencyKey != "" {
+		start.header.Set("Idempotency-Key", command.IdempotencyKey)
+	}
 
 	// Under an Idempotency-Key a hang-up doesn't kill. So the requests outlast the
 	// wish for the command, to learn its id and then to cancel it.

@@ -72,7 +72,8 @@ func unmarshal(text []byte, into any) error {
 
 // marshal refuses text that isn't UTF-8, as JSON could carry only something like it.
 func marshal(value any) ([]byte, error) {
-	text, err := json.Marshal(value, durations())
+	// A repeat under an Idempotency-Key must have the same bytes.
+	text, err := json.Marshal(value, durations(), json.Deterministic(true))
 	if err != nil {
 		return nil, fmt.Errorf("the request can't be written as JSON (%w); use UTF-8 for text, and send other bytes as a file or as stdin", err)
 	}

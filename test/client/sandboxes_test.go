@@ -5,6 +5,7 @@ package client_test
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -104,6 +105,9 @@ func useFiles(t *testing.T, box *client.Sandbox) {
 }
 
 func useCommands(t *testing.T, box *client.Sandbox) {
+	once := client.Command{Shell: "echo $RANDOM$RANDOM$A$B", Env: map[string]string{"A": "a", "B": "b", "C": "", "D": "", "E": ""}, IdempotencyKey: rand.Text()}
+	equal(t, "a repeat", must(box.Run(t.Context(), once))(t).JSON(), must(box.Run(t.Context(), once))(t).JSON())
+
 	ctx := t.Context()
 	var stdout, stderr strings.Builder
 	result := must(box.Run(ctx, client.Command{
