@@ -48,7 +48,7 @@ killed it, and 125 when Glovebox itself failed.`,
 		},
 	}
 	flags := cmd.Flags()
-	f.commandFlags.register(flags)
+	f.register(flags)
 	flags.Func("timeout", "kill the command after this `TIME`, if its class has not", func(text string) (err error) {
 		f.timeout, err = parseTimeout(text)
 		return err

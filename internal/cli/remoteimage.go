@@ -30,7 +30,6 @@ func (p *progressBar) follow(update client.Progress) {
 }
 
 func uploadImage(ctx context.Context, c *client.Client, path, name string, bar *progressBar) (*client.Image, error) {
-
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%.200q is not a file; pack it with tar, or save it to one", path)
 	}

@@ -145,10 +145,10 @@ func describeKill(result sandbox.Result, b bounds) string {
 			sandbox.DiskHost: b.either("it was filling the data directory's disk; free some space, or use another --data-dir",
 				"it was filling its node's disk; ask the operator to free some space"),
 		}[result.Exhausted]
-	default:
+	case sandbox.KilledCancelled:
 		why = b.either("its sandbox was destroyed", "someone cancelled it, or destroyed its sandbox")
 	}
-	return fmt.Sprintf("the command was killed (%s): %s", result.KilledBy, cmp.Or(why, "it filled a disk"))
+	return fmt.Sprintf("the command was killed (%s): %s", result.KilledBy, cmp.Or(why, "this version of glovebox knows no more"))
 }
 
 // maxChangesShown keeps the list from pushing the output off the screen.
