@@ -9,7 +9,7 @@ import (
 )
 
 func TestAdviceOnAServer(t *testing.T) {
-	known := bounds{Limits: sandbox.Limits{WallClockSeconds: 60}, onServer: true}
+	known := bounds{WallClockSeconds: 60, onServer: true}
 	for _, c := range []struct {
 		result sandbox.Result
 		bounds bounds
