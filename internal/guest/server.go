@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"net"
+	"os"
 	"sync"
 	"time"
 
@@ -63,6 +64,11 @@ func (s *server) answer(conn net.Conn) {
 			}
 		case guestwire.FrameConnection:
 			err = s.carry(first, conn)
+		case guestwire.FrameRefresh:
+			var refresh guestwire.Refresh
+			if err = first.Decode(guestwire.FrameRefresh, &refresh); err == nil {
+				_, _ = os.Stat(refresh.Path) // The lookup is the point, whatever it finds.
+			}
 		default:
 			err = s.execute(first, stream)
 		}

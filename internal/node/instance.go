@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/egress"
@@ -38,6 +39,8 @@ type instance struct {
 	// served is closed when the instance's goroutine has finished.
 	served chan struct{}
 	remove func() error
+	// lastUsed is the link through which the latest command ran, which may have closed.
+	lastUsed atomic.Pointer[guestlink.Link]
 
 	// The rest belongs to that goroutine, and after it to remove.
 	machine  driver.Machine

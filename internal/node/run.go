@@ -138,6 +138,7 @@ func (s *instance) supervise(e *execution, job guestlink.Job, timeout time.Durat
 	killing, askGuestToKill := context.WithCancel(context.Background())
 	defer askGuestToKill()
 	link, answered := s.link, make(chan answer, 1)
+	s.lastUsed.Store(link)
 	go func() {
 		outcome, err := link.Run(killing, job, e.record)
 		answered <- answer{outcome, err}

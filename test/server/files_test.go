@@ -131,8 +131,13 @@ func testFullWorkspace(t *testing.T, c *product.Caller) {
 	wantFile(t, c, box, "f", "old")
 	// The failed upload holds no space.
 	c.Expect(t, http.StatusOK, "PUT "+file(box, "g"), io.LimitReader(spaces{}, 8<<20))
-	c.Shell(t, box, "head -c 32M /dev/zero > fill").Has(t, "killed_by", "DISK")
-	c.Shell(t, box, "rm fill").Has(t, "exit_code", "0")
+	// What a command has used gives its space back, when it is replaced or deleted from outside.
+	c.Shell(t, box, "cat g > /dev/null").Has(t, "exit_code", "0")
+	c.Expect(t, http.StatusOK, "PUT "+file(box, "g"), "small")
+	c.Shell(t, box, "mkdir d; head -c 12M /dev/zero > d/fill").Has(t, "exit_code", "0")
+	c.Shell(t, box, "head -c 32M /dev/zero >> d/fill").Has(t, "killed_by", "DISK")
+	c.Expect(t, http.StatusNoContent, "DELETE "+file(box, "d"), nil)
+	c.Expect(t, http.StatusOK, "PUT "+file(box, "large"), io.LimitReader(spaces{}, 12<<20))
 	c.Expect(t, http.StatusOK, "PUT "+file(box, "f"), "new")
 }
 

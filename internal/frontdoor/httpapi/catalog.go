@@ -8,7 +8,6 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/catalog"
-	"github.com/glovebox-sh/glovebox/internal/control/fault"
 )
 
 // addCatalogRoutes adds the routes of classes, policies and configurations.
@@ -51,10 +50,6 @@ type applyResult struct {
 }
 
 func (a *api) apply(c *call, p *applyParameters) (*reply[applyResult], error) {
-	// The library takes a bare ?dry_run for false, and the file would be applied.
-	if query := c.request.URL.Query(); query.Has("dry_run") && query.Get("dry_run") == "" {
-		return nil, fault.Field("dry_run", "has no value; write dry_run=true, or leave it out")
-	}
 	items, err := a.Catalog.Apply(c, c.caller, catalog.File{Name: p.File, Text: c.body}, p.DryRun)
 	return replyWith(applyResult{items}, err)
 }

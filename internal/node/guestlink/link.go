@@ -19,6 +19,8 @@ import (
 // Link is a session with one guest.
 type Link struct {
 	session *yamux.Session
+	// refreshing holds a token during a refresh, so that they take few streams.
+	refreshing chan struct{}
 }
 
 // Open waits for the guest on conn to answer, and takes ownership of conn.
@@ -28,7 +30,7 @@ func Open(ctx context.Context, conn io.ReadWriteCloser) (*Link, error) {
 		conn.Close()
 		return nil, err
 	}
-	link := &Link{session: session}
+	link := &Link{session: session, refreshing: make(chan struct{}, 1)}
 	stop := context.AfterFunc(ctx, link.Close)
 	err = link.greet()
 	if !stop() {

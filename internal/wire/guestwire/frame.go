@@ -26,6 +26,7 @@ const (
 	FrameConnection
 	FrameSent
 	FrameHalfClose
+	FrameRefresh
 )
 
 const (
@@ -89,7 +90,7 @@ func (t FrameType) checkSize(size int64) error {
 	if t == FrameRequest {
 		limit = maxRequestBytes
 	}
-	if t < FrameHello || t > FrameHalfClose || size < 1 || size > limit {
+	if t < FrameHello || t > FrameRefresh || size < 1 || size > limit {
 		return fmt.Errorf("a frame of type %d and %d bytes is outside the protocol", t, size)
 	}
 	return nil

@@ -9,6 +9,7 @@
 //	node: Stdin, then the raw input until the end of the stream
 //	node: Connection   guest: Accepted, once the command connects to the relay;
 //	      raw bytes           Sent, [HalfClose], and the stream's end if the client has gone
+//	node: Refresh      guest: the stream's end
 //
 // In place of any answer the guest may send Refusal. A frame is a type byte, a
 // 32-bit big-endian length and a payload, which is raw for Stdout, Stderr
@@ -96,6 +97,14 @@ type Result struct {
 	Identity Identity `cbor:"identity"`
 	ExitCode uint8    `cbor:"exit_code"`
 	Breach   Breach   `cbor:"breach"`
+}
+
+// Refresh asks the guest to look up a path that the node has deleted or replaced.
+// Until something does, the sandbox's kernel may hold the old file open in its
+// cache, and so keep its share of the quota.
+type Refresh struct {
+	// Path is absolute.
+	Path string `cbor:"path"`
 }
 
 // Refusal says why the guest did not do what was asked.
