@@ -232,4 +232,3 @@ func (c *Change) join(ctx context.Context, seen store.Conversation, record Recor
 	seen.ConfigurationID, seen.SandboxID, seen.IdleSince = record.ConfigurationID, record.ID, time.Time{}
 	return c.SaveConversation(ctx, seen)
 }
-

@@ -6,11 +6,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/internal/control/audit"
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
+	"github.com/glovebox-sh/glovebox/internal/control/budget"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/control/idempotency"
-	"github.com/glovebox-sh/glovebox/internal/control/store"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -24,6 +23,7 @@ type Execution struct {
 	box        live
 	ctx        context.Context
 	attachment sandbox.Attachment
+	output     *budget.Claim
 	closers    []func()
 }
 
@@ -123,16 +123,17 @@ func (s *Service) Cancel(ctx context.Context, caller auth.Principal, address Add
 }
 
 func (s *Service) newExecution(ctx context.Context, release func(), box live, commandID string) *Execution {
+	output := s.output.Claim(box.Tenant)
 	return &Execution{
-		CommandID: commandID, SandboxID: box.ID, service: s, box: box, ctx: ctx,
-		closers: []func(){release, s.activity.begin(box.Record)},
+		CommandID: commandID, SandboxID: box.ID, service: s, box: box, ctx: ctx, output: output,
+		closers: []func(){release, output.Release, s.activity.begin(box.Record)},
 	}
 }
 
 // Finished reports whether the command had ended when this hold was taken.
 func (e *Execution) Finished() bool { return e.attachment.Finished }
 
-// Close lets go of the command.
+// Close lets go of the command. It may be called again.
 func (e *Execution) Close() {
 	for _, closer := range e.closers {
 		closer()
@@ -142,9 +143,16 @@ func (e *Execution) Close() {
 // Wait passes the command's events after a number to sink, which may be nil, and
 // returns its result. Call it at most once.
 func (e *Execution) Wait(after int64, sink sandbox.Sink) (Result, error) {
+	var last int64
+	var overloaded bool
 	unseen := func(event sandbox.Event) {
-		if event.Number > after && sink != nil {
-			after = event.Number
+		if event.Number <= last || overloaded {
+			return
+		}
+		last = event.Number
+		if overloaded = !e.output.Take(int64(len(event.Data))); overloaded {
+			e.Close()
+		} else if last > after && sink != nil {
 			sink(event)
 		}
 	}
@@ -155,7 +163,9 @@ func (e *Execution) Wait(after int64, sink sandbox.Sink) (Result, error) {
 		}
 		result, err = e.attachment.Wait(unseen)
 	}
-	if err != nil {
+	if overloaded {
+		return Result{}, e.leftOpen(fault.Unavailable.Errorf("this replica holds too much output; attach to the command again within %s", sandbox.ReattachWindow))
+	} else if err != nil {
 		err = e.explain(err)
 		if e.ctx.Err() == nil && !errors.Is(err, fault.Code(sandbox.ErrUnavailable)) {
 			e.recordEnd(map[string]any{"error": err.Error()})
@@ -183,80 +193,18 @@ func (e *Execution) reattach() (err error) {
 	}
 }
 
-// explain names the command in an error that leaves its fate open.
+// explain puts an error of the node's in the caller's terms.
 func (e *Execution) explain(err error) error {
-	var open *fault.Error
 	switch {
 	case e.service.life.Err() != nil:
-		open = fault.Unavailable.Errorf("this replica is shutting down; attach to the command through another within %s", sandbox.ReattachWindow)
+		return e.leftOpen(fault.Unavailable.Errorf("this replica is shutting down; attach to the command through another within %s", sandbox.ReattachWindow))
 	case errors.Is(err, sandbox.ErrUnavailable):
-		open = fault.Code(sandbox.ErrUnavailable).Errorf("%v", err)
-	default:
-		return e.service.learn(e.ctx, e.box.Record, err)
+		return e.leftOpen(fault.Code(sandbox.ErrUnavailable).Errorf("%v", err))
 	}
-	return open.With("sandbox_id", e.SandboxID).With("command_id", e.CommandID)
+	return e.service.learn(e.ctx, e.box.Record, err)
 }
 
-// conclude does what follows from a result. Each hold on the command does so, as
-// any of the others may have died, and all of it takes effect once. No failure
-// here may keep the result from its caller.
-func (e *Execution) conclude(result sandbox.Result) Result {
-	ctx, cancel := cleanup(e.ctx)
-	defer cancel()
-	s, record := e.service, e.box.Record
-	var collectErr, endErr error
-	if record.HasEgress && result.KilledBy != sandbox.KilledShutdown {
-		collectErr = s.config.Trail.Collect(ctx, record.NodeID, e.box.node)
-	}
-	details := map[string]any{"exit_code": result.ExitCode, "duration_ms": result.Duration.Milliseconds(), "files_changed": len(result.FilesChanged)}
-	if result.KilledBy != "" {
-		details["killed_by"] = result.KilledBy
-	}
-	e.recordEnd(details)
-	reset, resetErr := e.takeReset(ctx)
-	if result.ProcessesReset {
-		reset = worseReset(reset, ResetProcesses)
-	}
-	switch result.KilledBy {
-	case sandbox.KilledExpired:
-		_, endErr = s.endIf(ctx, record, because(EndExpired))
-	case sandbox.KilledShutdown:
-		_, endErr = s.endIf(ctx, record, because(EndShutdown))
-	}
-	if err := cmp.Or(collectErr, resetErr, endErr); err != nil {
-		s.config.Log.Warn("can't record all that follows from a command", "sandbox", record.ID, "command", e.CommandID, "error", err)
-	}
-	return Result{Result: result, Reset: reset}
-}
-
-func (e *Execution) recordEnd(details map[string]any) {
-	details["command_id"] = e.CommandID
-	event := audit.Of(e.box.Record, "command.finished", details)
-	event.Once = "finished/" + e.CommandID
-	e.service.config.Trail.Record(event)
-}
-
-// takeReset returns what the conversation has lost, if this is the result to say so.
-func (e *Execution) takeReset(ctx context.Context) (reset string, err error) {
-	record := e.box.Record
-	if record.Reset != "" && record.ResetCommandID == "" {
-		err = e.service.Change(ctx, itself(record.Tenant), func(c *Change) (err error) {
-			if record, err = c.Sandbox(ctx, record.ID); err != nil || record.ResetCommandID != "" {
-				return err
-			}
-			record.ResetCommandID = e.CommandID
-			if err := c.SaveSandbox(ctx, record); err != nil || record.State == store.Ended {
-				return err
-			}
-			return c.editConversation(ctx, record, func(conversation *store.Conversation) error {
-				conversation.Reset = ""
-				return nil
-			})
-		})
-	}
-	// If in doubt, a loss is better told twice than never.
-	if err != nil || record.ResetCommandID == e.CommandID {
-		return e.box.Reset, err
-	}
-	return "", nil
+// leftOpen names the command in an error after which it may still be running.
+func (e *Execution) leftOpen(err *fault.Error) error {
+	return err.With("sandbox_id", e.SandboxID).With("command_id", e.CommandID)
 }

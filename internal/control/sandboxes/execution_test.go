@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/glovebox-sh/glovebox/egress"
+	"github.com/glovebox-sh/glovebox/internal/control/budget"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/control/idempotency"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -67,6 +68,25 @@ func TestExecution(t *testing.T) {
 			if got := f.trail(box.ID); !slices.Contains([]string{"command.started sandbox.ended command.finished", "sandbox.ended command.started command.finished"}, got) {
 				f.Error(got)
 			}
+		},
+
+		"output past the replica's budget ends the hold, and not the command": func(f *fixture) {
+			f.output = budget.New(4)
+			_, address, command := f.scripted(fake.Script{Stdout: []byte("out")})
+			read := func() (*Execution, error) {
+				execution, err := f.Run(f.ctx, ann, f.keyed("k"), address, command)
+				f.must(err)
+				f.Cleanup(execution.Close)
+				_, err = execution.Wait(0, nil)
+				return execution, err
+			}
+			first, err := read()
+			f.must(err)
+			_, err = read()
+			f.fails(err, fault.Unavailable)
+			first.Close()
+			_, err = read()
+			f.must(err)
 		},
 
 		"a repeat never runs in the conversation's next sandbox": func(f *fixture) {
@@ -141,8 +161,14 @@ func TestExecution(t *testing.T) {
 
 		"a bad command starts no sandbox": func(f *fixture) {
 			for _, command := range []Command{
-				{}, {Argv: []string{"./x.sh"}}, {Argv: []string{"a\x00"}}, {Argv: []string{"a"}, Shell: new("b")}, {Shell: new("a"), Python: new("b")},
-				{Shell: new("a"), WorkingDirectory: "../x"}, {Shell: new("a"), TimeoutSeconds: new(int64(0))}, {Shell: new("a"), Environment: map[string]string{"AWS_KEY": "x"}},
+				{},
+				{Argv: []string{"./x.sh"}},
+				{Argv: []string{"a\x00"}},
+				{Argv: []string{"a"}, Shell: new("b")},
+				{Shell: new("a"), Python: new("b")},
+				{Shell: new("a"), WorkingDirectory: "../x"},
+				{Shell: new("a"), TimeoutSeconds: new(int64(0))},
+				{Shell: new("a"), Environment: map[string]string{"AWS_KEY": "x"}},
 			} {
 				_, err := f.Run(f.ctx, ann, idempotency.Once(), inChat, command)
 				f.fails(err, fault.ToolInvalid)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/control/audit"
+	"github.com/glovebox-sh/glovebox/internal/control/budget"
 	"github.com/glovebox-sh/glovebox/internal/control/catalog"
 	"github.com/glovebox-sh/glovebox/internal/control/environment"
 	"github.com/glovebox-sh/glovebox/internal/control/fleet"
@@ -45,6 +46,8 @@ type Service struct {
 	config   Config
 	db       *store.Store
 	activity *activity
+	// output is the memory for commands' output, which is held until each result.
+	output *budget.Budget
 
 	// life bounds the work that outlasts its caller.
 	life    context.Context
@@ -54,7 +57,7 @@ type Service struct {
 // New returns the service. Its owner must call [Service.SaveActivity],
 // [Service.Tend] and [Service.Sweep] at intervals.
 func New(config Config) *Service {
-	s := &Service{config: config, db: config.Store, activity: newActivity()}
+	s := &Service{config: config, db: config.Store, activity: newActivity(), output: budget.New(2 * sandbox.MaxOutputBytes)}
 	s.life, s.endLife = context.WithCancel(context.Background())
 	return s
 }

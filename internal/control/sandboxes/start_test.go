@@ -82,7 +82,9 @@ func TestStarting(t *testing.T) {
 
 		"deleted while it starts, it leaves nothing": func(f *fixture) {
 			f.onEachNode(func(n *flakyNode) {
-				n.provision = func(through func() error) error { return errors.Join(f.DeleteConversation(f.ctx, ann, "chat"), through()) }
+				n.provision = func(through func() error) error {
+					return errors.Join(f.DeleteConversation(f.ctx, ann, "chat"), through())
+				}
 			})
 			f.ended(f.new(chat).ID, EndDestroyed)
 			f.holds(0, 0)

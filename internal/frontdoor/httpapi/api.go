@@ -11,6 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
+	"github.com/glovebox-sh/glovebox/internal/control/budget"
 	"github.com/glovebox-sh/glovebox/internal/control/catalog"
 	"github.com/glovebox-sh/glovebox/internal/control/leases"
 	"github.com/glovebox-sh/glovebox/internal/control/library"
@@ -33,17 +34,24 @@ type Services struct {
 	Log   *slog.Logger
 }
 
+// What a tenant may have under way on one replica.
+const (
+	requestsPerTenant  = 10_000
+	bodyBytesPerTenant = 256 << 20
+)
+
 type api struct {
 	Services
-	mux    *http.ServeMux
-	huma   huma.API
-	bodies *bodyBudget
+	mux  *http.ServeMux
+	huma huma.API
+
+	requests, bodies *budget.Budget
 }
 
 // New returns the handler of every route. It keeps only the pointers in services.
 func New(services Services) http.Handler {
 	useOurErrors()
-	a := &api{Services: services, mux: http.NewServeMux(), bodies: newBodyBudget()}
+	a := &api{Services: services, mux: http.NewServeMux(), requests: budget.New(requestsPerTenant), bodies: budget.New(bodyBytesPerTenant)}
 	a.huma = humago.New(a.mux, huma.Config{
 		OpenAPI:                      newDocument(),
 		Formats:                      map[string]huma.Format{jsonType: {Marshal: writeJSON}},

@@ -70,6 +70,11 @@ func (a *api) dispatch(c *call) (err error) {
 		if c.caller, err = a.Authenticator.Authenticate(c, r); err != nil {
 			return err
 		}
+		claim := a.requests.Claim(c.caller.Tenant)
+		if !claim.Take(1) {
+			return fault.Unavailable.Errorf("too many requests are under way; try again")
+		}
+		defer claim.Release()
 	}
 	// The mux would redirect, and so turn a path with an empty id into that of something else.
 	if escaped := r.URL.EscapedPath(); escaped != path.Clean(escaped) {

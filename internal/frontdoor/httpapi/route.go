@@ -109,7 +109,7 @@ func (a *api) admit(c *call, r route, operation *huma.Operation, next func()) er
 	}
 	if r.maxBody > 0 {
 		defer func() { c.releaseBody() }()
-		if err := a.bodies.read(c, r.maxBody); err != nil {
+		if err := a.readBody(c, r.maxBody); err != nil {
 			return err
 		}
 	}
