@@ -52,9 +52,7 @@ func (s *Service) checkRecords(tb testing.TB, workers []*worker) {
 				tb.Errorf("the trail lacks %+v", e)
 			}
 		}
-		if w.conversation.path != "" {
-			must(tb, w.checkConversation(tb.Context()))
-		}
+		must(tb, w.checkConversation(tb.Context()))
 	}
 	wantSame(tb, list("/v1/configurations", "id", "policy", "etag"), configurations)
 	wantSame(tb, list("/v1/policies", "name", "revision", "digest"), policies)
@@ -78,9 +76,7 @@ func wantSame(tb testing.TB, got, want []string) {
 // deleteEverything deletes only what the workers know of.
 func (s *Service) deleteEverything(tb testing.TB, workers []*worker) {
 	for _, w := range workers {
-		if w.conversation.path != "" {
-			must(tb, w.endConversation(tb.Context()))
-		}
+		must(tb, w.endConversation(tb.Context()))
 		for _, id := range w.sandboxes {
 			_, err := w.send(tb.Context(), "DELETE /v1/sandboxes/"+id, nil, http.StatusNoContent)
 			must(tb, err)
@@ -88,6 +84,16 @@ func (s *Service) deleteEverything(tb testing.TB, workers []*worker) {
 	}
 	if live, err := workers[0].list(tb.Context(), "/v1/sandboxes", "id", "state"); err != nil || len(live) > 0 {
 		tb.Errorf("still live: %q, %v", live, err)
+	}
+}
+
+// checkCensusSees proves, while a conversation is live, that a leak of each kind would show.
+func (s *Service) checkCensusSees(tb testing.TB, idle map[string]int) {
+	busy := s.census()
+	for _, kind := range []string{"volume", "process", "mount", "loop", "cgroup"} {
+		if busy[kind] <= idle[kind] {
+			tb.Errorf("the census sees no %s of a live sandbox: it has %v, and had %v when idle", kind, busy, idle)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ package crashes
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -49,7 +50,7 @@ func (c *client) send(ctx context.Context, request string, body any, statuses ..
 			// An attempt that got no answer has done it.
 			return reply, nil
 		case ctx.Err() != nil, !unanswered && !gone:
-			return reply, fmt.Errorf("%s: want %v, got %d (%w): %.1000s", request, statuses, reply.Status, err, reply.Body)
+			return reply, errors.Join(fmt.Errorf("%s: want %v, got %d: %.1000s", request, statuses, reply.Status, reply.Body), err)
 		}
 		// A transfer whose sandbox has gone is repeated too: its conversation gets another.
 		time.Sleep(20 * time.Millisecond)

@@ -78,6 +78,7 @@ func (s *Service) Run(tb testing.TB, seed uint64, kills int) {
 	}
 	tb.Logf("%d steps and %d kills, which cut %v requests, of them %v commands", t.steps.Load(), len(t.kills), t.cut, t.cutCommands)
 	s.checkRecords(tb, workers)
+	s.checkCensusSees(tb, idle)
 	s.deleteEverything(tb, workers)
 	s.checkNothingLeft(tb, idle)
 }

@@ -54,12 +54,11 @@ func (w *worker) newName() string {
 
 func (w *worker) step(ctx context.Context) error {
 	if w.conversation.path == "" {
-		w.conversation = conversation{path: "/v1/conversations/" + w.newName(), files: map[string]string{}}
-		return w.upload(ctx)
+		return w.beginConversation(ctx)
 	}
 	steps := []func(context.Context) error{
 		w.appendLine, w.appendLine, w.appendLine, w.appendLine, w.appendLine, w.upload, w.upload, w.upload,
-		w.replaceSandbox, w.replaceSandbox, w.workUnderLease, w.workUnderLease, w.editCatalog, w.editCatalog, w.endConversation,
+		w.replaceSandbox, w.replaceSandbox, w.workUnderLease, w.workUnderLease, w.editCatalog, w.editCatalog, w.replaceConversation,
 	}
 	return steps[w.random.IntN(len(steps))](ctx)
 }
@@ -94,12 +93,23 @@ func (w *worker) upload(ctx context.Context) error {
 	return err
 }
 
+func (w *worker) beginConversation(ctx context.Context) error {
+	w.conversation = conversation{path: "/v1/conversations/" + w.newName(), files: map[string]string{}}
+	return w.upload(ctx)
+}
+
+func (w *worker) replaceConversation(ctx context.Context) error {
+	if err := w.endConversation(ctx); err != nil {
+		return err
+	}
+	return w.beginConversation(ctx)
+}
+
 func (w *worker) endConversation(ctx context.Context) error {
 	if err := w.checkConversation(ctx); err != nil {
 		return err
 	}
 	_, err := w.send(ctx, "DELETE "+w.conversation.path, nil, http.StatusNoContent)
-	w.conversation = conversation{}
 	return err
 }
 
