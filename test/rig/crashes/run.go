@@ -69,7 +69,7 @@ func (s *Service) Run(tb testing.TB, seed uint64, kills int) {
 	for i := range workers {
 		workers[i] = &worker{
 			name: fmt.Sprint("worker-", i), random: rand.New(rand.NewPCG(seed, uint64(i+1))),
-			client: client{replicas: s.replicas, tally: t, next: i},
+			replicas: s.replicas, tally: t, next: i,
 		}
 	}
 	s.workAndKill(tb, workers, t, rand.New(rand.NewPCG(seed, 0)), kills)
