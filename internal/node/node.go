@@ -185,6 +185,10 @@ func (n *Node) find(handle sandbox.Handle) (*instance, error) {
 		return nil, sandbox.ErrGone.Errorf("the sandbox %.140q is gone, or never existed", handle.EnvironmentID)
 	case s.handle.TenantID != handle.TenantID:
 		return nil, s.suspectEscape("a handle named another tenant")
+	case !handle.ExpiresAt.IsZero() && handle.ExpiresAt.UnixMicro() != s.handle.ExpiresAt.UnixMicro():
+		// A provision that was held up across a restart has made a new sandbox under
+		// the old id. It has neither the files nor the memory of which commands have run.
+		return nil, sandbox.ErrGone.Errorf("the sandbox %s ended when its node restarted", handle.EnvironmentID)
 	}
 	return s, nil
 }

@@ -263,3 +263,14 @@ func TestDestroyRacesWithEverything(t *testing.T) {
 		t.Errorf("%d bytes of results outlive their sandboxes, with %d alerts", f.node.results.bytes, f.log.count("alert="))
 	}
 }
+
+func TestAHandleIsGoodForOneLife(t *testing.T) {
+	before, after, spec := newFixture(t), newFixture(t), newSpec()
+	old, err := before.node.Provision(t.Context(), spec)
+	if err != nil {
+		t.Fatal(err)
+	}
+	after.provision(spec)
+	_, err = after.node.Start(t.Context(), old, newCommand("true"))
+	after.wantError(err, sandbox.ErrGone)
+}

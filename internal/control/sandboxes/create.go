@@ -75,6 +75,10 @@ func (s *Service) Create(ctx context.Context, caller auth.Principal, operation *
 	if err != nil {
 		return Sandbox{}, false, err
 	}
+	if record.State == store.Ended && record.Deadline.IsZero() {
+		// It was ended before it could start.
+		return Sandbox{}, false, cmp.Or(checkLease(ctx, s.db.Queries, record), errGone(record))
+	}
 	if ctx.Err() != nil && !operation.Repeatable() && request.ConversationID == "" {
 		// Nobody will ever learn its id.
 		tidying, cancel := cleanup(ctx)

@@ -86,7 +86,8 @@ func TestStarting(t *testing.T) {
 					return errors.Join(f.DeleteConversation(f.ctx, ann, "chat"), through())
 				}
 			})
-			f.ended(f.new(chat).ID, EndDestroyed)
+			_, err := f.try(chat)
+			f.fails(err, codeGone)
 			f.holds(0, 0)
 		},
 

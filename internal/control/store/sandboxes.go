@@ -65,10 +65,9 @@ const sandboxColumns = `id, tenant, owner, conversation_id, run_id, lease_epoch,
 	created_at, active_at, deadline, ended_at`
 
 func (s *Sandbox) storedFields() []any {
+	labels := asJSON{&s.Labels}
 	return []any{
-		&s.ID, &s.Tenant, &s.Owner, &s.ConversationID, &s.RunID, &s.LeaseEpoch, &s.Leased,
-		asJSON{&s.Labels},
-		&s.ConfigurationID, &s.Resolved, &s.HasEgress,
+		&s.ID, &s.Tenant, &s.Owner, &s.ConversationID, &s.RunID, &s.LeaseEpoch, &s.Leased, labels, &s.ConfigurationID, &s.Resolved, &s.HasEgress,
 		&s.IdleTimeout, &s.MaximumLifetime, &s.NodeID, &s.VolumeID, &s.VolumeIsNew, &s.State, &s.EndReason, &s.Reset, &s.ResetCommandID,
 		(*stamp)(&s.CreatedAt), (*stamp)(&s.ActiveAt), (*stamp)(&s.Deadline), (*stamp)(&s.EndedAt),
 	}

@@ -41,7 +41,7 @@ type Store struct {
 }
 
 func newStore(readers, writers *sql.DB, dialect goose.Dialect) *Store {
-	return &Store{Queries: Queries{reader: readers, writer: writers}, readers: readers, writers: writers, dialect: dialect}
+	return &Store{reader: readers, writer: writers, readers: readers, writers: writers, dialect: dialect}
 }
 
 // OpenSQLite opens the database in a file, which other processes may have open

@@ -89,13 +89,13 @@ CREATE TABLE events (
 	type       TEXT   NOT NULL,
 	actor      TEXT   NOT NULL,
 	once       TEXT   NOT NULL,
-	details    TEXT   NOT NULL
+	details    TEXT   NOT NULL,
+	PRIMARY KEY (tenant, id)
 );
 -- Given an index of the bare id, PostgreSQL walks the whole trail by it to list a small tenant's.
 CREATE UNIQUE INDEX events_in_order ON events ((id + 0));
 CREATE INDEX events_of_sandbox ON events (sandbox_id, id);
 CREATE INDEX events_of_sandbox_by_type ON events (sandbox_id, type, id);
-CREATE INDEX events_of_tenant ON events (tenant, id);
 CREATE INDEX events_of_tenant_by_type ON events (tenant, type, id);
 CREATE INDEX events_of_owner ON events (tenant, owner, id);
 CREATE INDEX events_of_owner_by_type ON events (tenant, owner, type, id);
