@@ -47,7 +47,7 @@ func TestStartingIsListedAndBusyAndEndingIsNeither(t *testing.T) {
 	started := inBackground(func() error { return f.tryProvision(spec) })
 	<-booting
 	f.wantSandboxes(spec.EnvironmentID)
-	if expiry, err := f.node.Expire(t.Context(), spec.Handle(time.Now()), time.Nanosecond); err != nil || expiry != (sandbox.Expiry{}) {
+	if expiry, err := f.node.Expire(t.Context(), sandbox.Handle{EnvironmentID: spec.EnvironmentID, TenantID: spec.TenantID}, time.Nanosecond); err != nil || expiry != (sandbox.Expiry{}) {
 		t.Errorf("got %+v and %v", expiry, err)
 	}
 	boot()
@@ -57,7 +57,7 @@ func TestStartingIsListedAndBusyAndEndingIsNeither(t *testing.T) {
 	reaped := inBackground(func() error { return f.node.Reap(t.Context(), spec.EnvironmentID) })
 	<-removing
 	f.wantSandboxes()
-	_, err := f.node.Expire(t.Context(), spec.Handle(time.Now()), 0)
+	_, err := f.node.Expire(t.Context(), sandbox.Handle{EnvironmentID: spec.EnvironmentID, TenantID: spec.TenantID}, 0)
 	f.wantError(err, sandbox.ErrGone)
 	remove()
 	f.must(<-reaped)

@@ -74,7 +74,7 @@ func TestExecution(t *testing.T) {
 			f.output = budget.New(4)
 			_, address, command := f.scripted(fake.Script{Stdout: []byte("out")})
 			read := func() (*Execution, error) {
-				execution, err := f.Run(f.ctx, ann, f.keyed("k"), address, command)
+				execution, err := f.Run(f.ctx, ann, f.repeatable(), address, command)
 				f.must(err)
 				f.Cleanup(execution.Close)
 				_, err = execution.Wait(0, nil)
@@ -90,12 +90,12 @@ func TestExecution(t *testing.T) {
 		},
 
 		"a repeat never runs in the conversation's next sandbox": func(f *fixture) {
-			execution, err := f.Run(f.ctx, ann, f.keyed("k"), inChat, Command{Argv: []string{"true"}})
+			execution, err := f.Run(f.ctx, ann, f.repeatable(), inChat, Command{Argv: []string{"true"}})
 			f.must(err)
 			execution.Close()
 			lose(f)
 			f.run(inChat, "other")
-			_, err = f.Run(f.ctx, ann, f.keyed("k"), inChat, Command{Argv: []string{"true"}})
+			_, err = f.Run(f.ctx, ann, f.repeatable(), inChat, Command{Argv: []string{"true"}})
 			f.fails(err, codeGone)
 		},
 
@@ -134,7 +134,7 @@ func TestExecution(t *testing.T) {
 			var replicas errgroup.Group
 			for range 4 {
 				replicas.Go(func() error {
-					execution, err := f.Run(f.ctx, ann, f.keyed("k"), address, command)
+					execution, err := f.Run(f.ctx, ann, f.repeatable(), address, command)
 					if err != nil {
 						return err
 					}

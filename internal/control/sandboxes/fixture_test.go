@@ -188,9 +188,10 @@ func (f *fixture) new(request Request) Sandbox {
 	return box
 }
 
-func (f *fixture) keyed(key string) *idempotency.Operation {
+// repeatable returns an attempt at the test's one repeatable request.
+func (f *fixture) repeatable() *idempotency.Operation {
 	f.Helper()
-	operation, err := idempotency.Begin(f.ctx, f.db, ann, key, "")
+	operation, err := idempotency.Begin(f.ctx, f.db, ann, "key", "")
 	f.must(err)
 	return operation
 }

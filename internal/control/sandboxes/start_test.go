@@ -114,9 +114,9 @@ func TestStarting(t *testing.T) {
 		},
 
 		"a repeat finishes what a dead replica began": func(f *fixture) {
-			begun, err := f.findOrAdmit(f.ctx, ann, f.keyed("k").ID(), Request{})
+			begun, err := f.findOrAdmit(f.ctx, ann, f.repeatable().ID(), Request{})
 			f.must(err)
-			box, created, err := f.Create(f.ctx, ann, f.keyed("k"), Request{})
+			box, created, err := f.Create(f.ctx, ann, f.repeatable(), Request{})
 			if f.must(err); box.ID != begun.ID || box.State != store.Running || !created {
 				f.Errorf("%+v", box.Record)
 			}
@@ -135,11 +135,11 @@ func TestStarting(t *testing.T) {
 
 		"a key is good for another try after a failure": func(f *fixture) {
 			f.onEachNode(func(n *flakyNode) { n.provision = refusing(errFull) })
-			_, _, err := f.Create(f.ctx, ann, f.keyed("k"), Request{})
+			_, _, err := f.Create(f.ctx, ann, f.repeatable(), Request{})
 			f.fails(err, errFull)
 			f.onEachNode(func(n *flakyNode) { n.provision = nil })
 			for range 2 {
-				_, _, err = f.Create(f.ctx, ann, f.keyed("k"), Request{})
+				_, _, err = f.Create(f.ctx, ann, f.repeatable(), Request{})
 				f.must(err)
 			}
 			f.holds(1, 0)
