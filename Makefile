@@ -16,8 +16,9 @@ PORTABLE := ./cmd/glovebox $(wildcard ./client ./egress ./internal/sandbox/fake)
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/glovebox/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-# Only the test binaries run as root, not the compiler. Packages take turns,
-# because tests of resource limits need the machine's cores to themselves.
+# Only the test binaries run as root, not the compiler. Packages that start
+# sandboxes take turns, because tests of resource limits need the machine's cores
+# to themselves.
 AS_ROOT := -exec "'$(CURDIR)/scripts/as-root'"
 GO_TEST := go test $(AS_ROOT) -count=1 -p 1
 
@@ -34,7 +35,8 @@ demo: build ## Run a real job in a gVisor sandbox
 	examples/demo/run.sh
 
 test: test-setup ## Run the tests, installing what they need (uses sudo)
-	$(GO_TEST) ./...
+	$(GO_TEST) -p 4 $$(go list ./... | grep -v /glovebox/test/)
+	$(GO_TEST) ./test/...
 
 test-integration: test-setup ## Run the slow tests, which boot a virtual machine (uses sudo)
 	scripts/need-packages qemu-system-x86

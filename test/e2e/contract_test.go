@@ -14,6 +14,7 @@ import (
 // Both suites reach gVisor through the node's RPC client.
 
 func TestEnvironmentContract(t *testing.T) {
+	t.Parallel()
 	node := product.Install(t).StartNode(t, sandbox.HostImage, product.Allowing(t, sandboxtest.ListedHost+":443"))
 	sandboxtest.TestEnvironment(t, func(t *testing.T) sandboxtest.EnvironmentFixture {
 		t.Parallel()

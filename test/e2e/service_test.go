@@ -85,6 +85,7 @@ func forRootAndRootless(t *testing.T, test func(*testing.T, *product.Installatio
 }
 
 func TestServiceContract(t *testing.T) {
+	t.Parallel()
 	service, _ := startService(t, product.Install(t), "egress: {mode: allowlist, destinations: [\""+sandboxtest.ListedHost+":443\"]}")
 	sandboxtest.TestEnvironment(t, func(t *testing.T) sandboxtest.EnvironmentFixture {
 		t.Parallel()

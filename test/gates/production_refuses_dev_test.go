@@ -31,6 +31,9 @@ func TestProductionRefusesDev(t *testing.T) {
 	isolating := []sandbox.Mechanism{"gvisor", "microvm", "kubernetes"}
 	for _, trigger := range [][2]string{{"deployment_mode", "production"}, {"auth_mode", "token"}, {"auth_mode", "oidc"}} {
 		setting, named := fmt.Sprintf("%s: %s\n", trigger[0], trigger[1]), fmt.Sprintf("%s is %q", trigger[0], trigger[1])
+		if trigger[1] == "oidc" {
+			setting += "oidc: {issuer: \"https://127.0.0.1:1\", audience: a, tenant_claim: t}\n"
+		}
 		if outcome := runUnder(setting); outcome.Stdout != "ran\n" {
 			t.Fatalf("with %s, gVisor should run: %+v", named, outcome)
 		}
@@ -42,6 +45,10 @@ func TestProductionRefusesDev(t *testing.T) {
 			}
 		}
 		wantRefusal(t, runUnder(setting, "--image", "host"), named, `image is "host"`)
+
+		serve := []string{"serve", "--listen", "127.0.0.1:0", "--config", install.WriteFile(t, "settings.yaml", setting)}
+		wantRefusal(t, install.Glovebox(t, append(serve, "--image", "test", "--mechanism", "fake")...), named, `mechanism is "fake"`)
+		wantRefusal(t, install.Glovebox(t, serve...), named, `image is "host"`)
 	}
 
 	t.Run("the node checks for itself", func(t *testing.T) {

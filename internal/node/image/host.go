@@ -118,7 +118,7 @@ func (s *Store) acquireHost() (*Root, error) {
 	// a stale one in the instant before it is acquired.
 	for errors.Is(err, fs.ErrNotExist) {
 		fill := func(t *tree) error { return t.putFixtures(recipe.fixtures) }
-		if err := s.build(name, sandbox.Image{Digest: sandbox.HostImage}, fill); err != nil {
+		if err := s.build(name, &sandbox.Image{Digest: sandbox.HostImage}, fill); err != nil {
 			return nil, err
 		}
 		root, err = s.acquire(name)

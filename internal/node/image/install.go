@@ -25,9 +25,10 @@ func (s *Store) InstallImage(ctx context.Context, digest sandbox.Digest, blobs i
 	s.reclaimStaging()
 
 	source := &sourceReader{ctx: ctx, r: blobs}
-	switch err := s.install(ctx, digest, newBlobStream(source)); {
+	image := sandbox.Image{Digest: digest}
+	switch err := s.install(ctx, &image, newBlobStream(source)); {
 	case err == nil:
-		return s.Image(ctx, digest)
+		return image, nil
 	case ctx.Err() != nil:
 		return sandbox.Image{}, ctx.Err()
 	case source.err != nil:
@@ -38,8 +39,8 @@ func (s *Store) InstallImage(ctx context.Context, digest sandbox.Digest, blobs i
 	}
 }
 
-func (s *Store) install(ctx context.Context, digest sandbox.Digest, blobs *blobStream) error {
-	manifest, err := readManifest(blobs, digest)
+func (s *Store) install(ctx context.Context, image *sandbox.Image, blobs *blobStream) error {
+	manifest, err := readManifest(blobs, image.Digest)
 	if err != nil {
 		return err
 	}
@@ -47,8 +48,8 @@ func (s *Store) install(ctx context.Context, digest sandbox.Digest, blobs *blobS
 	if err != nil {
 		return err
 	}
-	image := sandbox.Image{Digest: digest, Environment: config.Config.Env}
-	return s.build(nameOf(digest), image, func(root *tree) error {
+	image.Environment = config.Config.Env
+	return s.build(nameOf(image.Digest), image, func(root *tree) error {
 		unpacker := newUnpacker(root, s.limits)
 		for i, layer := range manifest.Layers {
 			blob, err := blobs.next(layer)
@@ -65,7 +66,7 @@ func (s *Store) install(ctx context.Context, digest sandbox.Digest, blobs *blobS
 
 // build has fill write a root file system in staging, prepares it for
 // sandboxes, and publishes it under name. On failure nothing is left.
-func (s *Store) build(name string, image sandbox.Image, fill func(*tree) error) (err error) {
+func (s *Store) build(name string, image *sandbox.Image, fill func(*tree) error) (err error) {
 	staged, err := s.stage()
 	if err != nil {
 		return err
@@ -83,6 +84,7 @@ func (s *Store) build(name string, image sandbox.Image, fill func(*tree) error) 
 	if err := prepare(root); err != nil {
 		return err
 	}
+	image.HasBash = hasBash(filepath.Join(staged.path, rootDir), image.Environment)
 	description, err := json.Marshal(image)
 	if err != nil {
 		return err

@@ -77,7 +77,6 @@ func (s *Store) Image(_ context.Context, digest sandbox.Digest) (sandbox.Image, 
 	if err := json.Unmarshal(data, &image); err != nil {
 		return sandbox.Image{}, sandbox.ErrUnavailable.Errorf("the node's copy of the image %s is damaged; remove the image and add it again", digest)
 	}
-	image.HasBash = hasBash(filepath.Join(s.imagePath(nameOf(digest)), rootDir), image.Environment)
 	return image, nil
 }
 
