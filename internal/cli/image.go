@@ -10,6 +10,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/client"
 	"github.com/glovebox-sh/glovebox/internal/control/images"
+	"github.com/glovebox-sh/glovebox/internal/control/plane"
 	"github.com/glovebox-sh/glovebox/internal/control/secret"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -43,15 +44,15 @@ func newImageCommand(global *globalFlags) *cobra.Command {
 		}, there))
 	}
 	add(pull, func(ctx context.Context, s *session, args []string) error {
-		return s.addImage(ctx, asJSON, func(progress images.Progress) (images.Entry, error) {
-			return s.catalog.Pull(ctx, s.node, args[0], s.credentials, secret.NewResolver(os.LookupEnv), progress)
+		return s.addImage(ctx, asJSON, func(node sandbox.Images, progress images.Progress) (images.Entry, error) {
+			return s.catalog.Pull(ctx, node, args[0], s.credentials, secret.NewResolver(os.LookupEnv), progress)
 		})
 	}, func(ctx context.Context, c *client.Client, args []string) error {
 		return addRemoteImage(asJSON, func(bar *progressBar) (*client.Image, error) { return c.PullImage(ctx, args[0], bar.follow) })
 	})
 	add(imports, func(ctx context.Context, s *session, args []string) error {
-		return s.addImage(ctx, asJSON, func(progress images.Progress) (images.Entry, error) {
-			return s.catalog.Import(ctx, s.node, args[0], name, progress)
+		return s.addImage(ctx, asJSON, func(node sandbox.Images, progress images.Progress) (images.Entry, error) {
+			return s.catalog.Import(ctx, node, args[0], name, progress)
 		})
 	}, func(ctx context.Context, c *client.Client, args []string) error {
 		return addRemoteImage(asJSON, func(bar *progressBar) (*client.Image, error) { return uploadImage(ctx, c, args[0], name, bar) })
@@ -59,15 +60,23 @@ func newImageCommand(global *globalFlags) *cobra.Command {
 	add(list, func(_ context.Context, s *session, _ []string) error { return s.listImages(asJSON) },
 		func(ctx context.Context, c *client.Client, _ []string) error { return listRemoteImages(ctx, c, asJSON) })
 	add(remove, func(ctx context.Context, s *session, args []string) error {
-		return s.withNode(ctx, func() error { return s.catalog.Remove(ctx, s.node, args[0]) })
+		return s.withImages(ctx, func(node sandbox.Images) error { return s.catalog.Remove(ctx, node, args[0]) })
 	}, func(ctx context.Context, c *client.Client, args []string) error { return c.DeleteImage(ctx, args[0]) })
 	return group
 }
 
-func (s *session) addImage(ctx context.Context, asJSON bool, add func(images.Progress) (images.Entry, error)) error {
-	return s.withNode(ctx, func() error {
+// withImages lends the node that holds the catalog's images, unpacked.
+func (s *session) withImages(ctx context.Context, use func(sandbox.Images) error) error {
+	if len(s.settings.Nodes) > 0 {
+		return use(plane.RemoteImages{Settings: s.settings})
+	}
+	return s.withNode(ctx, func() error { return use(s.node) })
+}
+
+func (s *session) addImage(ctx context.Context, asJSON bool, add func(sandbox.Images, images.Progress) (images.Entry, error)) error {
+	return s.withImages(ctx, func(node sandbox.Images) error {
 		bar := newProgressBar()
-		entry, err := add(bar.update)
+		entry, err := add(node, bar.update)
 		bar.clear()
 		if err != nil {
 			return err

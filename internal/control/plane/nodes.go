@@ -22,21 +22,29 @@ func (p *Plane) listNodes() error {
 		return err
 	}
 	for i, remote := range settings.Nodes {
-		credential, err := nodewire.ReadCredential(remote.CredentialFile)
+		client, credential, hangUp, err := dialNode(settings, i)
 		if err != nil {
-			return settings.Blame(fmt.Sprintf("nodes[%d].credential_file", i), err)
+			return err
 		}
-		trust, err := tlsfiles.Client(remote.CAFile)
-		if err != nil {
-			return settings.Blame(fmt.Sprintf("nodes[%d].ca_file", i), err)
-		}
-		client, hangUp := nodewire.DialTLS(remote.URL, trust, credential)
 		p.undo = append(p.undo, func() error { hangUp(); return nil })
 		node := &fleet.Node{ID: remote.ID, Pool: cmp.Or(remote.Pool, config.DefaultPool)}
 		node.Connect(client)
 		p.nodes, p.credentials[node.ID] = append(p.nodes, node), credential
 	}
 	return nil
+}
+
+func dialNode(settings *config.Settings, i int) (_ sandbox.Node, credential nodewire.Credential, hangUp func(), err error) {
+	remote := settings.Nodes[i]
+	if credential, err = nodewire.ReadCredential(remote.CredentialFile); err != nil {
+		return nil, credential, nil, settings.Blame(fmt.Sprintf("nodes[%d].credential_file", i), err)
+	}
+	trust, err := tlsfiles.Client(remote.CAFile)
+	if err != nil {
+		return nil, credential, nil, settings.Blame(fmt.Sprintf("nodes[%d].ca_file", i), err)
+	}
+	client, hangUp := nodewire.DialTLS(remote.URL, trust, credential)
+	return client, credential, hangUp, nil
 }
 
 // JudgeHandler serves [nodewire.JudgePath], where the nodes' reapers call.

@@ -180,17 +180,21 @@ func (i *Installation) WriteFile(tb testing.TB, name, content string) string {
 	return path
 }
 
+// ImageArchive returns the test image's tarball, where the installation's user can read it.
+func (i *Installation) ImageArchive(tb testing.TB) string {
+	tb.Helper()
+	if i.user == nil {
+		return testimage.Tarball(tb)
+	}
+	reachable := filepath.Join(filepath.Dir(i.WorkDir), "image.tar")
+	must(tb, copyFile(reachable, testimage.Tarball(tb)))
+	return reachable
+}
+
 // ImportImage imports the test image as an OCI image.
 func (i *Installation) ImportImage(tb testing.TB) sandbox.Digest {
 	tb.Helper()
-	path := testimage.Tarball(tb)
-	if i.user != nil {
-		// A user without root can't reach root's cache.
-		reachable := filepath.Join(filepath.Dir(i.WorkDir), "image.tar")
-		must(tb, copyFile(reachable, path))
-		path = reachable
-	}
-	outcome := i.Glovebox(tb, "image", "import", "--json", "--name", "test", path)
+	outcome := i.Glovebox(tb, "image", "import", "--json", "--name", "test", i.ImageArchive(tb))
 	var entry struct{ Digest sandbox.Digest }
 	if err := json.NewDecoder(strings.NewReader(outcome.Stdout)).Decode(&entry); err != nil {
 		tb.Fatalf("importing the test image: %v: %+v", err, outcome)
