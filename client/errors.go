@@ -35,6 +35,14 @@ const (
 	ErrPreconditionFailed   Code = "PreconditionFailed"
 	ErrPreconditionRequired Code = "PreconditionRequired"
 
+	// A person has denied the call; or its approval has expired, is cancelled or
+	// used, or is for another call.
+	ErrApprovalDenied  Code = "ApprovalDenied"
+	ErrApprovalInvalid Code = "ApprovalInvalid"
+
+	// Bytes changed on their way.
+	ErrArtifactIntegrity Code = "ArtifactIntegrityError"
+
 	// Something must be deleted first.
 	ErrQuotaExceeded Code = "QuotaExceeded"
 	ErrWorkspaceFull Code = "WorkspaceFull"

@@ -113,9 +113,9 @@ func newRootCommand() *cobra.Command {
 	var global globalFlags
 	global.register(root)
 	root.AddCommand(
-		newRunCommand(&global), newServeCommand(&global), newDoctorCommand(&global),
+		newRunCommand(&global), newServeCommand(&global), newMCPCommand(&global), newDoctorCommand(&global),
 		newImageCommand(&global), newKeyCommand(&global), newEgressCommand(&global),
-		newSandboxCommand(), newApplyCommand(), newGetCommand(), newDeleteCommand())
+		newSandboxCommand(), newArtifactCommand(), newApprovalCommand(), newApplyCommand(), newGetCommand(), newDeleteCommand())
 	return root
 }
 

@@ -33,8 +33,9 @@ type Quota struct {
 	SandboxesPerTenant int64 `yaml:"sandboxes_per_tenant"`
 	SandboxesPerOwner  int64 `yaml:"sandboxes_per_owner"`
 	// WorkspacesPerTenant counts the persistent ones.
-	WorkspacesPerTenant int64         `yaml:"workspaces_per_tenant"`
-	ImageBytesPerTenant sandbox.Bytes `yaml:"image_bytes_per_tenant"`
+	WorkspacesPerTenant    int64         `yaml:"workspaces_per_tenant"`
+	ImageBytesPerTenant    sandbox.Bytes `yaml:"image_bytes_per_tenant"`
+	ArtifactBytesPerTenant sandbox.Bytes `yaml:"artifact_bytes_per_tenant"`
 }
 
 // Audit bounds what is kept of the past.
@@ -57,6 +58,7 @@ func (s *Settings) checkServer() error {
 		s.countIn("quota.sandboxes_per_owner", s.Quota.SandboxesPerOwner, 1, 1_000_000),
 		s.countIn("quota.workspaces_per_tenant", s.Quota.WorkspacesPerTenant, 0, 10_000_000),
 		s.sizeUpTo("quota.image_bytes_per_tenant", s.Quota.ImageBytesPerTenant, 1<<50),
+		s.sizeUpTo("quota.artifact_bytes_per_tenant", s.Quota.ArtifactBytesPerTenant, 1<<50),
 		s.durationIn("audit.retention", s.Audit.Retention, time.Hour, 10*year),
 		s.countIn("audit.max_events", s.Audit.MaxEvents, 1000, 1e12),
 	)

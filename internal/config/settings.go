@@ -40,6 +40,8 @@ type Settings struct {
 	Database    Database         `yaml:"database"`
 	Quota       Quota            `yaml:"quota"`
 	Audit       Audit            `yaml:"audit"`
+	Artifacts   Artifacts        `yaml:"artifacts"`
+	Approvals   Approvals        `yaml:"approvals"`
 	OIDC        OIDC             `yaml:"oidc"`
 	Delegates   []Delegate       `yaml:"delegates"`
 	// Nodes is empty for one node that is control's child.
@@ -55,6 +57,8 @@ type Settings struct {
 type Output struct {
 	// MaximumBytes is for stdout and stderr together.
 	MaximumBytes sandbox.Bytes `yaml:"maximum_bytes"`
+	// InlineBytes is the most of one stream that a server's result holds.
+	InlineBytes sandbox.Bytes `yaml:"inline_bytes"`
 }
 
 // Filesystem caps one file on its way in or out of a workspace.
@@ -120,7 +124,7 @@ func Default() *Settings {
 		Ceilings:   ceilings,
 		Capacity:   sandbox.Capacity{Sandboxes: 256, MemoryOvercommit: 8, TaskOvercommit: 8, DiskOvercommit: 16, FreeDiskBytes: 256 << 20},
 		OnQuota:    sandbox.QuotaKill,
-		Output:     Output{MaximumBytes: 4 << 20},
+		Output:     Output{MaximumBytes: 4 << 20, InlineBytes: 1 << 20},
 		Filesystem: Filesystem{UploadBytes: 512 << 20, DownloadBytes: 512 << 20, MaxFileBytes: 512 << 20},
 		Process:    Process{InnerFilter: sandbox.DefaultFilter()},
 		Egress:     Egress{Mode: egress.Deny},
@@ -131,8 +135,10 @@ func Default() *Settings {
 		ShutdownGrace: sandbox.Duration(20 * time.Second),
 		IdleTimeout:   sandbox.Duration(15 * time.Minute),
 		Database:      Database{MaxConnections: 16},
-		Quota:         Quota{SandboxesPerTenant: 1000, SandboxesPerOwner: 250, WorkspacesPerTenant: 10_000, ImageBytesPerTenant: 20 << 30},
+		Quota:         Quota{SandboxesPerTenant: 1000, SandboxesPerOwner: 250, WorkspacesPerTenant: 10_000, ImageBytesPerTenant: 20 << 30, ArtifactBytesPerTenant: 20 << 30},
 		Audit:         Audit{Retention: sandbox.Duration(30 * 24 * time.Hour), MaxEvents: 10_000_000},
+		Artifacts:     defaultArtifacts(),
+		Approvals:     defaultApprovals(),
 		OIDC:          OIDC{OwnerClaim: "sub"},
 		Node:          NodeService{ReaperInterval: sandbox.Duration(maxReaperInterval)},
 	}

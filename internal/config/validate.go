@@ -42,6 +42,8 @@ func (s *Settings) validate() error {
 		s.checkServer(),
 		s.checkIdentity(),
 		s.checkNodes(),
+		s.checkArtifacts(),
+		s.checkApprovals(),
 	)
 }
 

@@ -2,6 +2,7 @@
 // processes may share:
 //
 //	glovebox-version   the layout's version
+//	artifacts/         artifacts' bytes, unless the settings name another store
 //	catalog/           control's images, by name
 //	glovebox.db        control's records, unless PostgreSQL has them
 //	node-id            the id of the node that is a server's child
@@ -35,6 +36,9 @@ type Dir string
 
 // Catalog is where control keeps its images.
 func (d Dir) Catalog() string { return filepath.Join(string(d), "catalog") }
+
+// Artifacts is the default store of artifacts.
+func (d Dir) Artifacts() string { return filepath.Join(string(d), "artifacts") }
 
 // Database is control's SQLite file.
 func (d Dir) Database() string { return filepath.Join(string(d), "glovebox.db") }

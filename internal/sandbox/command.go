@@ -3,6 +3,8 @@ package sandbox
 import (
 	"strings"
 	"time"
+
+	"github.com/glovebox-sh/glovebox/egress"
 )
 
 // Caps on one command.
@@ -33,6 +35,10 @@ type Command struct {
 	// Network asks for the sandbox's egress, for this command alone. It is refused
 	// where the sandbox has none.
 	Network bool `json:"network"`
+	// Destinations, if any, narrow that egress. Each must be among the sandbox's.
+	Destinations []egress.Destination `json:"destinations,omitempty"`
+	// Bridge lets the command call tools, through its events and the [Bridge] port.
+	Bridge bool `json:"bridge,omitempty"`
 }
 
 // Validate refuses a command that no sandbox could run.
@@ -104,12 +110,14 @@ const (
 	Stderr Stream = "stderr"
 )
 
-// Event is a piece of a command's output. Events are numbered from 1, and keep
-// their numbers when a caller attaches again.
+// Event is a piece of a command's output, or a call through its bridge. Events
+// are numbered from 1, and keep their numbers when a caller attaches again.
 type Event struct {
 	Number int64  `json:"number"`
 	Stream Stream `json:"stream"`
 	Data   []byte `json:"data"`
+	// Call, if set, stands in place of Stream and Data.
+	Call *BridgeCall `json:"call,omitempty"`
 }
 
 // A Sink receives a command's events in order. It must not change their data.

@@ -87,6 +87,8 @@ type Transfer struct {
 	FileInfo
 	// SHA256 is in hex.
 	SHA256 string `json:"sha256"`
+	// Provenance, after a read, is that of the very bytes that were sent.
+	Provenance Provenance `json:"provenance,omitempty"`
 }
 
 // WriteOptions are the options of [Workspace.Write].

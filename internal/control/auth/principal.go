@@ -44,6 +44,11 @@ const (
 	SandboxExecute Scope = "sandbox.execute"
 	WorkspaceRead  Scope = "workspace.read"
 	WorkspaceWrite Scope = "workspace.write"
+	ArtifactRead   Scope = "artifact.read"
+	ArtifactWrite  Scope = "artifact.write"
+	// ApprovalDecide approves and denies the whole tenant's calls. It is not among
+	// the defaults, or an agent could approve itself.
+	ApprovalDecide Scope = "approval.decide"
 	// CatalogRead and CatalogWrite cover classes, policies, configurations and images.
 	CatalogRead  Scope = "catalog.read"
 	CatalogWrite Scope = "catalog.write"
@@ -52,11 +57,11 @@ const (
 )
 
 // Scopes returns every scope.
-func Scopes() []Scope { return append(DefaultScopes(), CatalogWrite, Admin) }
+func Scopes() []Scope { return append(DefaultScopes(), ApprovalDecide, CatalogWrite, Admin) }
 
 // DefaultScopes returns what it takes to use sandboxes.
 func DefaultScopes() []Scope {
-	return []Scope{SandboxManage, SandboxRead, SandboxExecute, WorkspaceRead, WorkspaceWrite, CatalogRead}
+	return []Scope{SandboxManage, SandboxRead, SandboxExecute, WorkspaceRead, WorkspaceWrite, ArtifactRead, ArtifactWrite, CatalogRead}
 }
 
 // Require refuses a caller that lacks a scope.

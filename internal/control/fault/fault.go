@@ -21,7 +21,7 @@ const (
 	Malformed Code = "MalformedRequest"
 	// Invalid means that it was read, and can never succeed as written.
 	Invalid Code = "ValidationError"
-	// ToolInvalid is Invalid for the arguments of a command.
+	// ToolInvalid is Invalid for the arguments of a command or a tool.
 	ToolInvalid     Code = "ToolValidationError"
 	TooLarge        Code = "TooLarge"
 	Unauthenticated Code = "Unauthenticated"
@@ -35,6 +35,12 @@ const (
 	PreconditionFailed   Code = "PreconditionFailed"
 	KeyReused            Code = "IdempotencyKeyReused"
 	QuotaExceeded        Code = "QuotaExceeded"
+	// ApprovalDenied means that a person has said no, and ApprovalInvalid that an
+	// approval has expired, is cancelled or used, or is for another call.
+	ApprovalDenied  Code = "ApprovalDenied"
+	ApprovalInvalid Code = "ApprovalInvalid"
+	// ArtifactIntegrity means that bytes changed on their way, and nothing was stored.
+	ArtifactIntegrity Code = "ArtifactIntegrityError"
 	// Unavailable means that control, or something that it needs, is down or busy.
 	Unavailable Code = "ServiceUnavailable"
 )

@@ -9,6 +9,7 @@ package idempotency
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"time"
 
@@ -24,6 +25,16 @@ const Retention = 24 * time.Hour
 
 // NewID returns an id that sorts after those made before it.
 func NewID() string { return uuid.Must(uuid.NewV7()).String() }
+
+// Derive returns the id of one of the things that are made under another id. It is
+// a UUIDv7 of the same instant, and always the same for one label.
+func Derive(id, label string) string {
+	derived := uuid.NewHash(sha256.New(), uuid.Nil, []byte(id+"/"+label), 7)
+	if parent, err := uuid.Parse(id); err == nil {
+		copy(derived[:6], parent[:6])
+	}
+	return derived.String()
+}
 
 // Operation is one request, with all of its repeats.
 type Operation struct {

@@ -35,6 +35,8 @@ func (p *Plane) startChores() {
 	p.repeat(ctx, "saving activity", saveInterval, p.Sandboxes.SaveActivity)
 	p.repeat(ctx, "sweeping sandboxes", sweepInterval, func(ctx context.Context) error { return p.Sandboxes.Sweep(ctx, time.Now()) })
 	p.repeat(ctx, "sweeping images", sweepInterval, p.Images.Sweep)
+	p.repeat(ctx, "sweeping artifacts", saveInterval, p.Artifacts.Sweep)
+	p.repeat(ctx, "tending approvals", tendInterval, p.Approvals.Tend)
 	p.repeat(ctx, "purging old records", sweepInterval, p.purge)
 	if p.child != nil {
 		p.chores.Go(func() { p.child.supervise(ctx) })

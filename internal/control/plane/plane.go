@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/internal/control/approvals"
+	"github.com/glovebox-sh/glovebox/internal/control/artifacts"
 	"github.com/glovebox-sh/glovebox/internal/control/audit"
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/catalog"
@@ -51,6 +53,8 @@ type Plane struct {
 	Images        *library.Library
 	Sandboxes     *sandboxes.Service
 	Leases        *leases.Service
+	Artifacts     *artifacts.Service
+	Approvals     *approvals.Service
 
 	config      Config
 	trail       *audit.Trail
@@ -133,6 +137,16 @@ func (p *Plane) openServices(ctx context.Context) (err error) {
 		Variables: p.config.Variables, Quota: settings.Quota, Production: settings.Production(), Log: log,
 	})
 	p.Leases = leases.New(p.Store, p.Sandboxes)
+	objects, err := p.openArtifactStore(ctx)
+	if err != nil {
+		return err
+	}
+	p.Artifacts = artifacts.New(artifacts.Config{
+		Store: p.Store, Objects: objects, Trail: p.trail, Settings: settings.Artifacts, BytesPerTenant: settings.Quota.ArtifactBytesPerTenant, Log: log,
+	})
+	if p.Approvals, err = p.openApprovals(ctx); err != nil {
+		return err
+	}
 	return nil
 }
 

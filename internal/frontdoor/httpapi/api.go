@@ -10,6 +10,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
+	"github.com/glovebox-sh/glovebox/internal/control/approvals"
+	"github.com/glovebox-sh/glovebox/internal/control/artifacts"
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/budget"
 	"github.com/glovebox-sh/glovebox/internal/control/catalog"
@@ -24,6 +26,8 @@ type Services struct {
 	Authenticator auth.Authenticator
 	Sandboxes     *sandboxes.Service
 	Leases        *leases.Service
+	Artifacts     *artifacts.Service
+	Approvals     *approvals.Service
 	Keys          *auth.Keys
 	Images        *library.Library
 	Catalog       *catalog.Catalog
@@ -62,6 +66,8 @@ func New(services Services) http.Handler {
 	a.addSandboxRoutes()
 	a.addCommandRoutes()
 	a.addFileRoutes()
+	a.addArtifactRoutes()
+	a.addApprovalRoutes()
 	a.addAuditRoutes()
 	a.addLeaseRoutes()
 	a.addCatalogRoutes()

@@ -36,6 +36,9 @@ var statuses = map[fault.Code]int{
 	fault.KeyReused:            http.StatusUnprocessableEntity,
 	fault.PreconditionRequired: http.StatusPreconditionRequired,
 	fault.QuotaExceeded:        http.StatusTooManyRequests,
+	fault.ApprovalDenied:       http.StatusForbidden,
+	fault.ApprovalInvalid:      http.StatusConflict,
+	fault.ArtifactIntegrity:    http.StatusUnprocessableEntity,
 	fault.Unavailable:          http.StatusServiceUnavailable,
 
 	fault.Code(sandbox.ErrGone):            http.StatusGone,
