@@ -13,17 +13,25 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Dir returns the directory that holds the result of recipe, calling build to
-// fill an empty directory if there is none yet. The recipe must spell out
-// everything that the result depends on. Concurrent callers, in any process,
-// wait for one build; a build that fails or is killed is never seen.
-func Dir(name string, recipe []string, build func(dir string) error) (string, error) {
+// Path returns what [Dir] will, for a build that must know where it ends up.
+func Path(name string, recipe []string) (string, error) {
 	base, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
 	key := sha256.Sum256(fmt.Appendf(nil, "%q", recipe))
-	dir := filepath.Join(base, "glovebox", fmt.Sprintf("%s-%x", name, key[:8]))
+	return filepath.Join(base, "glovebox", fmt.Sprintf("%s-%x", name, key[:8])), nil
+}
+
+// Dir returns the directory that holds the result of recipe, calling build to
+// fill an empty directory if there is none yet. The recipe must spell out
+// everything that the result depends on. Concurrent callers, in any process,
+// wait for one build; a build that fails or is killed is never seen.
+func Dir(name string, recipe []string, build func(dir string) error) (string, error) {
+	dir, err := Path(name, recipe)
+	if err != nil {
+		return "", err
+	}
 	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
 		return "", err
 	}
