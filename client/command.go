@@ -34,6 +34,14 @@ type Command struct {
 	Timeout time.Duration
 	// Network asks for the destinations that the policy allows.
 	Network bool
+	// PackageInstall asks for those of package registries too.
+	PackageInstall bool
+	// ApprovalID repeats a command that was an [ApprovalPendingError].
+	ApprovalID string
+	// Bridge, if set, lets the command call tools.
+	Bridge *Bridge
+	// InlineBytes lowers how much of each stream the result holds. It is at least 1024.
+	InlineBytes int64
 
 	// IdempotencyKey, if set, lets a program that has restarted call Run again and
 	// get the first call's result, for as long as the sandbox keeps it. Run's own
@@ -41,7 +49,7 @@ type Command struct {
 	IdempotencyKey string
 
 	// Stdout and Stderr, if set, get the output as it comes, from the goroutine
-	// that called Run. The result has it too.
+	// that called Run. They get all of it, even if the result has an excerpt.
 	Stdout, Stderr io.Writer
 	// Started, if set, gets the command's id, once and before any output.
 	Started func(commandID string)
@@ -55,7 +63,8 @@ type commandState struct {
 }
 
 // Run runs a command once, and waits for its result. A command that exits with
-// another code than zero, or meets a limit, is not an error.
+// another code than zero, or meets a limit, is not an error. One that waits for a
+// person is an [ApprovalPendingError].
 //
 // If ctx ends or a writer fails, Run takes up to five seconds more to kill the
 // command. It returns that error and, if it could get it, the result so far. If
@@ -73,15 +82,23 @@ func (s *Sandbox) Run(ctx context.Context, command Command) (*Result, error) {
 		Stdin         []byte            `json:"stdin_base64,omitempty"`
 		Timeout       int64             `json:"timeout_seconds,omitzero"`
 		Network       bool              `json:"network,omitzero"`
+		Packages      bool              `json:"package_install,omitzero"`
+		ApprovalID    string            `json:"approval_id,omitzero"`
+		Bridge        *bridgeRequest    `json:"bridge,omitzero"`
+		InlineBytes   int64             `json:"inline_bytes,omitzero"`
 		Configuration string            `json:"configuration_id,omitzero"`
-	}{command.Args, command.Shell, command.Python, command.Dir, command.Env, command.Stdin, wholeSeconds(command.Timeout), command.Network, s.configuration})
+	}{
+		command.Args, command.Shell, command.Python, command.Dir, command.Env, command.Stdin, wholeSeconds(command.Timeout),
+		command.Network, command.PackageInstall, command.ApprovalID, command.Bridge.request(), command.InlineBytes, s.configuration,
+	})
 	if command.IdempotencyKey != "" {
 		start.header.Set("Idempotency-Key", command.IdempotencyKey)
 	}
 
 	// Under an Idempotency-Key a hang-up doesn't kill. So the requests outlast the
 	// wish for the command, to learn its id and then to cancel it.
-	wanted, abandon := context.WithCancel(ctx)
+	wanted, abandonBecause := context.WithCancelCause(ctx)
+	abandon := func() { abandonBecause(nil) }
 	defer abandon()
 	lingering, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	var helpers sync.WaitGroup
@@ -101,7 +118,12 @@ func (s *Sandbox) Run(ctx context.Context, command Command) (*Result, error) {
 	unfinished, finish := context.WithCancel(lingering)
 	defer finish()
 
-	w := &watcher{client: s.client, stdout: command.Stdout, stderr: command.Stderr, writeFailed: abandon}
+	w := &watcher{client: s.client, stdout: command.Stdout, stderr: command.Stderr, writeFailed: abandon, inlineBytes: command.InlineBytes}
+	if command.Bridge != nil {
+		w.calls = &answerer{client: s.client, bridge: command.Bridge, ctx: wanted, failed: abandonBecause, seen: map[string]bool{}}
+		defer w.calls.handlers.Wait()
+		defer abandon()
+	}
 	w.started = func(state commandState) {
 		killing.Go(func() {
 			if await(unfinished, wanted.Done()) {
@@ -113,6 +135,11 @@ func (s *Sandbox) Run(ctx context.Context, command Command) (*Result, error) {
 		}
 	}
 	result, err := w.watch(wanted, lingering, start)
+	if _, pending := errors.AsType[*ApprovalPendingError](err); pending {
+		finish()
+		return nil, err
+	}
+	stopped := context.Cause(wanted)
 	if err != nil {
 		// Nobody will see what the command does from here on.
 		abandon()
@@ -120,7 +147,7 @@ func (s *Sandbox) Run(ctx context.Context, command Command) (*Result, error) {
 		result = killed
 	}
 	if err != nil || result.KilledBy == "CANCELLED" {
-		err = cmp.Or(ctx.Err(), err)
+		err = cmp.Or(ctx.Err(), stopped, err)
 	}
 	return result, cmp.Or(w.writeErr, err)
 }

@@ -142,6 +142,14 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 		defer response.Body.Close()
 		return nil, c.errorOf(response)
 	}
+	if response.StatusCode == http.StatusAccepted {
+		defer response.Body.Close()
+		body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
+		if err != nil {
+			return nil, c.explain(ctx, err, true)
+		}
+		return nil, c.pending(body)
+	}
 	return response, nil
 }
 

@@ -93,6 +93,8 @@ func follow[T any](ctx context.Context, c *Client, r request, handle func(stream
 			return nil, c.explain(ctx, err, true)
 		case event.name == "result":
 			return decode[T](c, event.data)
+		case event.name == "suspended":
+			return nil, c.pending(event.data)
 		case event.name == "error":
 			return nil, parseError(event.data, "the server ended its reply with an error that can't be read; see its log")
 		default:

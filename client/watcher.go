@@ -19,6 +19,9 @@ type watcher struct {
 	// Each of these is called at most once.
 	started     func(commandState)
 	writeFailed func()
+	inlineBytes int64
+	// calls is nil without a bridge.
+	calls *answerer
 
 	command commandState
 	// seen is the id of the last output that was passed on.
@@ -47,7 +50,8 @@ func (w *watcher) watch(wanted, ctx context.Context, r request) (*Result, error)
 		patience := wanted
 		if w.command.CommandID != "" {
 			// By now a conversation may have another sandbox.
-			r = w.client.Sandbox(w.command.SandboxID).request(http.MethodGet, "commands", w.command.CommandID, "events").with("after", strconv.FormatInt(w.seen, 10))
+			r = w.client.Sandbox(w.command.SandboxID).request(http.MethodGet, "commands", w.command.CommandID, "events").
+				with("after", strconv.FormatInt(w.seen, 10)).withInlineBytes(w.inlineBytes)
 			patience = ctx
 		}
 		if err := retrier.pause(patience, err); err != nil {
@@ -69,6 +73,8 @@ func (w *watcher) handle(event streamEvent) error {
 		return w.copy(w.stdout, event)
 	case event.name == "stderr":
 		return w.copy(w.stderr, event)
+	case (event.name == "call" || event.name == "waiting") && w.calls != nil:
+		return w.calls.handle(w.command, event)
 	}
 	return nil
 }

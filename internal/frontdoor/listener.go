@@ -110,7 +110,7 @@ func route(control *plane.Plane, log *slog.Logger) http.Handler {
 	judge := control.JudgeHandler()
 	api := httpapi.New(httpapi.Services{
 		Authenticator: control.Authenticator, Keys: control.Keys, Catalog: control.Catalog, Images: control.Images,
-		Sandboxes: control.Sandboxes, Leases: control.Leases, Artifacts: control.Artifacts, Approvals: control.Approvals,
+		Sandboxes: control.Sandboxes, Leases: control.Leases, Artifacts: control.Artifacts, Approvals: control.Approvals, Tools: control.Tools,
 		Store: control.Store, Ready: control.Ready, Log: log,
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

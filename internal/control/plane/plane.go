@@ -27,6 +27,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
 	"github.com/glovebox-sh/glovebox/internal/control/secret"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
+	"github.com/glovebox-sh/glovebox/internal/control/tools"
 	"github.com/glovebox-sh/glovebox/internal/datadir"
 	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
 )
@@ -55,6 +56,7 @@ type Plane struct {
 	Leases        *leases.Service
 	Artifacts     *artifacts.Service
 	Approvals     *approvals.Service
+	Tools         *tools.Pipeline
 
 	config      Config
 	trail       *audit.Trail

@@ -19,6 +19,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/control/library"
 	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
+	"github.com/glovebox-sh/glovebox/internal/control/tools"
 )
 
 // Services is control, as this front door uses it.
@@ -28,6 +29,7 @@ type Services struct {
 	Leases        *leases.Service
 	Artifacts     *artifacts.Service
 	Approvals     *approvals.Service
+	Tools         *tools.Pipeline
 	Keys          *auth.Keys
 	Images        *library.Library
 	Catalog       *catalog.Catalog
