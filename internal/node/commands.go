@@ -20,8 +20,8 @@ func (n *Node) Start(ctx context.Context, handle sandbox.Handle, command sandbox
 	if err := command.Validate(); err != nil {
 		return sandbox.Attachment{}, err
 	}
-	if command.Network && !s.spec.HasEgress() {
-		return sandbox.Attachment{}, sandbox.ErrRejected.Errorf("the command asks for the network, and this sandbox has no egress")
+	if err := s.spec.CheckEgress(command); err != nil {
+		return sandbox.Attachment{}, err
 	}
 	return s.commands.submit(ctx, command)
 }

@@ -3,8 +3,6 @@ package node
 import (
 	"context"
 	"io"
-	"log/slog"
-	"slices"
 	"sync"
 
 	"github.com/glovebox-sh/glovebox/egress"
@@ -14,20 +12,29 @@ import (
 
 // checkEgress refuses a spec that names a destination which the operator didn't.
 func (n *Node) checkEgress(spec sandbox.Spec) error {
-	if !spec.HasEgress() || n.config.Egress.Covers(spec.Egress.Destinations...) {
+	if !spec.HasEgress() {
 		return nil
 	}
-	i := slices.IndexFunc(spec.Egress.Destinations, func(d egress.Destination) bool { return !n.config.Egress.Covers(d) })
-	unlisted := spec.Egress.Destinations[i]
-	return sandbox.ErrRejected.Errorf("the operator has not listed %s with the ports %v; add it to egress.destinations", unlisted.Host, unlisted.Ports)
+	if unlisted, found := sandbox.Uncovered(n.config.Egress, spec.Egress.Destinations); found {
+		return sandbox.ErrRejected.Errorf("the operator has not listed %s with the ports %v; add it to egress.destinations", unlisted.Host, unlisted.Ports)
+	}
+	return nil
 }
 
-// newProxy returns a sandbox's own evaluator, so that its caps are its own too.
-func (n *Node) newProxy(spec sandbox.Spec, log *slog.Logger) (*egress.Evaluator, error) {
-	options := n.config.EgressOptions
-	options.Log = log.With("run", spec.RunID)
+// newProxy returns an evaluator for this sandbox alone, so that its caps are its own too.
+func (s *instance) newProxy(policy egress.Policy) (*egress.Evaluator, error) {
+	options := s.node.config.EgressOptions
+	options.Log = s.log.With("run", s.spec.RunID)
 	options.OnDecision = func(ctx context.Context, d egress.Decision) { ctx.Value(grantKey{}).(*grant).note(d) }
-	return egress.New(spec.Egress, options)
+	return egress.New(policy, options)
+}
+
+func (s *instance) newGrant(command sandbox.Command) (g *grant, err error) {
+	g = &grant{proxy: s.proxy, audit: s.audit, commandID: command.ID}
+	if len(command.Destinations) > 0 {
+		g.proxy, err = s.newProxy(command.Egress())
+	}
+	return g, err
 }
 
 // grant is one command's use of its sandbox's proxy.

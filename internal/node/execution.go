@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/sandbox/calls"
 )
 
 // execution is one command, from its place in the queue to its result. Any
@@ -17,6 +18,7 @@ type execution struct {
 	onFinish func(size int64, err error)
 	// killed is closed when someone asks for a kill.
 	killed chan struct{}
+	calls  calls.Ledger
 
 	mu sync.Mutex
 	// command is nil once claimed.

@@ -16,7 +16,7 @@ func (s *instance) start() error {
 		if s.syscalls, err = s.spec.Filter.Allowed(); err != nil {
 			return err
 		}
-		if s.proxy, err = s.node.newProxy(s.spec, s.log); err != nil {
+		if s.proxy, err = s.newProxy(s.spec.Egress); err != nil {
 			return err
 		}
 		if err := s.acquireVolume(ctx); err != nil {

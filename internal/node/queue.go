@@ -123,16 +123,24 @@ func (q *commandQueue) find(id string) (e *execution, spent bool, err error) {
 	return nil, false, sandbox.ErrNotFound.Errorf("the sandbox has no command %.140q", id)
 }
 
-// cancel kills a command, unless it has ended.
-func (q *commandQueue) cancel(id string) error {
+// ifKept acts on a command. It succeeds on one that ended so long ago that its
+// result is no longer kept.
+func (q *commandQueue) ifKept(id string, act func(*execution) error) error {
 	e, spent, err := q.find(id)
 	if spent {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	e.cancel()
-	return nil
+	return act(e)
+}
+
+// cancel kills a command, unless it has ended.
+func (q *commandQueue) cancel(id string) error {
+	return q.ifKept(id, func(e *execution) error {
+		e.cancel()
+		return nil
+	})
 }
 
 func (q *commandQueue) signal() {

@@ -17,6 +17,10 @@ const killConfirmation = 2 * time.Second
 
 // run runs a command whose turn has come. The output is the execution's to keep.
 func (s *instance) run(e *execution, command sandbox.Command) (sandbox.Result, error) {
+	network, err := s.newGrant(command)
+	if err != nil {
+		return sandbox.Result{}, sandbox.AsError("narrowing the egress", err)
+	}
 	job, timeout, err := s.prepare(command)
 	if ended := s.ending(); ended != nil && !errors.Is(err, sandbox.ErrEscapeSuspected) {
 		return ended.outcome()
@@ -26,7 +30,6 @@ func (s *instance) run(e *execution, command sandbox.Command) (sandbox.Result, e
 	result := sandbox.Result{Timeout: timeout, ProcessesReset: s.rebooted}
 	s.rebooted = false
 
-	network := &grant{proxy: s.proxy, audit: s.audit, commandID: command.ID}
 	if command.Network {
 		job.Proxy = network.serve
 		defer s.audit.EndCommand(command.ID)

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"time"
 )
 
@@ -30,6 +31,22 @@ type BridgeAnswer struct {
 	ErrorCode    string `json:"error_code,omitempty"`
 	ErrorMessage string `json:"error_message,omitempty"`
 }
+
+// Validate refuses an answer that a script could not be given.
+func (a BridgeAnswer) Validate() error {
+	switch {
+	case a.Size() > MaxBridgeAnswerBytes:
+		return ErrRejected.Errorf("the answer is over %s; give it in parts", Bytes(MaxBridgeAnswerBytes))
+	case (len(a.Result) == 0) == (a.ErrorCode == ""):
+		return ErrRejected.Errorf("the answer has both a result and an error code, or neither; give one")
+	case len(a.Result) > 0 && !jsontext.Value(a.Result).IsValid():
+		return ErrRejected.Errorf("the answer's result is not strict JSON; give one value, in UTF-8, with no key twice")
+	}
+	return nil
+}
+
+// Size is what counts against [MaxBridgeAnswerBytes].
+func (a BridgeAnswer) Size() int { return len(a.Result) + len(a.ErrorCode) + len(a.ErrorMessage) }
 
 // Bridge is the port through which the calls among a command's events are
 // answered. An unknown command, or a call that it has not made, is [ErrNotFound].

@@ -10,6 +10,7 @@ import (
 type Node interface {
 	Environment
 	Commands
+	Bridge
 	Workspaces
 	Images
 	Supervision

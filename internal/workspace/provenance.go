@@ -7,6 +7,8 @@ import (
 	"crypto/sha256"
 	"io"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -28,25 +30,43 @@ func (w *Workspace) Provenance(ctx context.Context, name string) (_ sandbox.Prov
 	}
 	defer file.Close()
 
-	w.mu.Lock()
-	written, recorded := w.record.find(stampOf(stat))
-	forgettable := stampOf(stat).ChangedAt < w.record.header.CompleteFrom
-	w.mu.Unlock()
-	switch {
-	case !recorded && !forgettable:
-		return sandbox.SandboxWritten, nil
-	case !written.ByTool || written.Path != pathDigest(resolved):
-		return sandbox.UnknownWriter, nil
+	claim := w.claimOn(resolved, stat)
+	if claim.writer != sandbox.ToolWritten {
+		return claim.writer, nil
 	}
-	// A stamp can miss a write, so trust rests on the bytes.
 	_, sum, err := w.copyHashed(ctx, io.Discard, file, stat.Size)
 	if err != nil {
 		return sandbox.UnknownWriter, err
 	}
-	if sum != written.Digest {
-		return sandbox.SandboxWritten, nil
+	return claim.writerOf(sum), nil
+}
+
+// A claim is what the record says of an open file.
+type claim struct {
+	writer  sandbox.Provenance
+	content digest
+}
+
+func (w *Workspace) claimOn(resolved string, stat *unix.Stat_t) claim {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	written, recorded := w.record.find(stampOf(stat))
+	switch forgettable := stampOf(stat).ChangedAt < w.record.header.CompleteFrom; {
+	case !recorded && !forgettable:
+		return claim{writer: sandbox.SandboxWritten}
+	case !written.ByTool || written.Path != pathDigest(resolved):
+		return claim{writer: sandbox.UnknownWriter}
 	}
-	return sandbox.ToolWritten, nil
+	return claim{sandbox.ToolWritten, written.Digest}
+}
+
+// writerOf checks the claim against the bytes that were read. A stamp can miss
+// a write, so trust rests on them.
+func (c claim) writerOf(content digest) sandbox.Provenance {
+	if c.writer == sandbox.ToolWritten && content != c.content {
+		return sandbox.SandboxWritten
+	}
+	return c.writer
 }
 
 // noteWrite records a file that the port has just put in place, unless the

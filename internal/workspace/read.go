@@ -28,13 +28,14 @@ func (w *Workspace) Read(ctx context.Context, name string, to io.Writer, maxByte
 		return sandbox.Transfer{}, sandbox.ErrTooLarge.Errorf("%.200q has %d bytes and the cap is %d; split or compress it in the sandbox, or raise the cap",
 			name, stat.Size, maxBytes)
 	}
+	claim := w.claimOn(resolved, stat)
 	sent, sum, err := w.copyHashed(ctx, callerWriter{to}, file, stat.Size)
 	if err != nil {
 		return sandbox.Transfer{}, err
 	}
 	info := describe(name, stat)
 	info.SizeBytes = sent
-	return sandbox.Transfer{FileInfo: info, SHA256: sum.String()}, nil
+	return sandbox.Transfer{FileInfo: info, SHA256: sum.String(), Provenance: claim.writerOf(sum)}, nil
 }
 
 // openRegular opens a file whose content may leave the workspace.

@@ -24,8 +24,8 @@ func (n *Node) Start(ctx context.Context, handle sandbox.Handle, command sandbox
 	if err := command.Validate(); err != nil {
 		return sandbox.Attachment{}, err
 	}
-	if command.Network && !b.spec.HasEgress() {
-		return sandbox.Attachment{}, sandbox.ErrRejected.Errorf("the command asks for the network, and this sandbox has no egress")
+	if err := b.spec.CheckEgress(command); err != nil {
+		return sandbox.Attachment{}, err
 	}
 	r := b.runs[command.ID]
 	if r == nil {
@@ -49,13 +49,10 @@ func (n *Node) Attach(ctx context.Context, handle sandbox.Handle, commandID stri
 
 // Cancel implements [sandbox.Commands].
 func (n *Node) Cancel(_ context.Context, handle sandbox.Handle, commandID string) error {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	r, err := n.findRunLocked(handle, commandID)
-	if err == nil {
+	return n.withRun(handle, commandID, func(r *run) error {
 		r.kill(killed(sandbox.KilledCancelled))
-	}
-	return err
+		return nil
+	})
 }
 
 func (n *Node) findRunLocked(handle sandbox.Handle, commandID string) (*run, error) {
@@ -84,19 +81,27 @@ func (n *Node) attachLocked(ctx context.Context, r *run) sandbox.Attachment {
 	})
 	return sandbox.Attachment{Finished: r.finished(), Wait: func(sink sandbox.Sink) (sandbox.Result, error) {
 		defer leave()
-		select {
-		case <-r.started:
-		case <-ctx.Done():
-			return sandbox.Result{}, ctx.Err()
-		}
-		for i := 0; sink != nil && i < len(r.events); i++ {
-			sink(r.events[i])
-		}
-		select {
-		case <-r.done:
-			return r.result, r.err
-		case <-ctx.Done():
-			return sandbox.Result{}, ctx.Err()
-		}
+		return r.follow(ctx, sink)
 	}}
+}
+
+func (r *run) follow(ctx context.Context, sink sandbox.Sink) (sandbox.Result, error) {
+	for seen := 0; ; {
+		finished := r.finished()
+		r.mu.Lock()
+		events, changed := r.events, r.changed
+		r.mu.Unlock()
+		for ; sink != nil && seen < len(events); seen++ {
+			sink(events[seen])
+		}
+		if finished {
+			return r.result, r.err
+		}
+		select {
+		case <-changed:
+		case <-r.done:
+		case <-ctx.Done():
+			return sandbox.Result{}, ctx.Err()
+		}
+	}
 }

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/sandbox/calls"
 )
 
 // Script is what a command appears to do. A command without one does nothing,
@@ -25,6 +27,9 @@ type Script struct {
 	Hang bool
 	// Egress goes to the audit spool, if the command asked for the network.
 	Egress []sandbox.EgressDecision
+	// Calls are made in turn, after all of the above but Hang, if the command has
+	// the bridge. Each waits for its answer, and adds that line to Stdout.
+	Calls []sandbox.BridgeCall
 }
 
 // Script sets what every command with this argv appears to do.
@@ -41,15 +46,22 @@ func (n *Node) Commands() []sandbox.Command {
 	return slices.Clone(n.commands)
 }
 
-// run is one command. Its events are set before started is closed, and the
-// rest before done is.
+// run is one command. Its result and err are set before done is closed.
 type run struct {
-	argv          []string
-	kill          context.CancelCauseFunc
-	started, done chan struct{}
-	events        []sandbox.Event
-	result        sandbox.Result
-	err           error
+	argv     []string
+	kill     context.CancelCauseFunc
+	calls    calls.Ledger
+	timedOut <-chan time.Time
+	// room is the output that may still be kept.
+	room   int64
+	done   chan struct{}
+	result sandbox.Result
+	err    error
+
+	mu     sync.Mutex
+	events []sandbox.Event
+	// changed is closed, and replaced, at each event.
+	changed chan struct{}
 
 	// The rest is under the node's lock.
 	followers int
@@ -69,7 +81,7 @@ func (r *run) finished() bool {
 // queueLocked accepts a command, to run after those before it.
 func (n *Node) queueLocked(b *box, command sandbox.Command) *run {
 	life, kill := context.WithCancelCause(b.life)
-	r := &run{argv: command.Argv, kill: kill, started: make(chan struct{}), done: make(chan struct{})}
+	r := &run{argv: command.Argv, kill: kill, room: command.MaximumOutputBytes, changed: make(chan struct{}), done: make(chan struct{})}
 	b.runs[command.ID], n.commands = r, append(n.commands, command)
 	script := n.scripts[strings.Join(command.Argv, "\x00")]
 	turn, drained := b.drained, make(chan struct{})
@@ -77,6 +89,7 @@ func (n *Node) queueLocked(b *box, command sandbox.Command) *run {
 	b.users++
 	go func() {
 		r.perform(life, turn, b, command, script)
+		r.calls.Close()
 		kill(nil)
 		n.endUse(b)
 		close(r.done)
@@ -94,16 +107,33 @@ func (r *run) perform(life context.Context, turn <-chan struct{}, b *box, comman
 	}
 	if life.Err() != nil {
 		r.result.SetKilled(killReason(life))
-	} else {
-		r.err = r.begin(b, command, script)
+		return
 	}
-	close(r.started)
-	if r.err == nil && r.result.KilledBy == "" && script.Hang {
-		running, cancel := context.WithTimeoutCause(life, r.result.Timeout, killed(sandbox.KilledTimeout))
-		defer cancel()
-		<-running.Done()
-		r.result.SetKilled(killReason(running))
+	if r.err = r.begin(b, command, script); r.err != nil {
+		return
 	}
+	r.timedOut = r.calls.StartTimeout(r.result.Timeout, command.RunDeadline)
+	for _, call := range script.Calls {
+		if command.Bridge && r.result.KilledBy == "" {
+			r.call(life, call)
+		}
+	}
+	if script.Hang && r.result.KilledBy == "" {
+		r.await(life, nil)
+	}
+}
+
+// await returns false if the command is killed before ready is closed.
+func (r *run) await(life context.Context, ready <-chan struct{}) bool {
+	select {
+	case <-ready:
+		return true
+	case <-life.Done():
+		r.result.SetKilled(killReason(life))
+	case <-r.timedOut:
+		r.result.SetKilled(sandbox.KilledTimeout)
+	}
+	return false
 }
 
 func killReason(ended context.Context) sandbox.KillReason {
@@ -127,9 +157,6 @@ func (r *run) begin(b *box, command sandbox.Command, script Script) (err error) 
 	if script.EchoStdin {
 		script.Stdout = slices.Concat(script.Stdout, command.Stdin)
 	}
-	room := command.MaximumOutputBytes
-	r.result.Stdout, r.result.StdoutTruncated = r.emit(sandbox.Stdout, script.Stdout, &room)
-	r.result.Stderr, r.result.StderrTruncated = r.emit(sandbox.Stderr, script.Stderr, &room)
 	if command.Network {
 		for _, decision := range script.Egress {
 			b.audit.Record(command.ID, decision)
@@ -139,16 +166,33 @@ func (r *run) begin(b *box, command sandbox.Command, script Script) (err error) 
 	changes := b.files.ApplyCommand(script.Writes, script.Deletes)
 	kept := min(len(changes), int(b.spec.Limits.FilesChangedMax))
 	r.result.FilesChanged, r.result.FilesChangedTruncated = changes[:kept], kept < len(changes)
+	// Last, so that whoever sees the output sees the rest too.
+	r.print(script.Stdout, script.Stderr)
 	return nil
 }
 
-func (r *run) emit(stream sandbox.Stream, data []byte, room *int64) (kept []byte, truncated bool) {
-	if truncated = int64(len(data)) > *room; truncated {
-		data = data[:*room]
+func (r *run) print(stdout, stderr []byte) {
+	r.result.StdoutTruncated = r.emit(sandbox.Stdout, stdout, &r.result.Stdout)
+	r.result.StderrTruncated = r.emit(sandbox.Stderr, stderr, &r.result.Stderr)
+}
+
+func (r *run) emit(stream sandbox.Stream, data []byte, kept *[]byte) (truncated bool) {
+	if truncated = int64(len(data)) > r.room; truncated {
+		data = data[:r.room]
 		r.result.SetKilled(sandbox.KilledOutputLimit)
 	}
-	if *room -= int64(len(data)); len(data) > 0 {
-		r.events = append(r.events, sandbox.Event{Number: int64(len(r.events)) + 1, Stream: stream, Data: data})
+	if r.room -= int64(len(data)); len(data) > 0 {
+		*kept = append(*kept, data...)
+		r.publish(sandbox.Event{Stream: stream, Data: data})
 	}
-	return data, truncated
+	return truncated
+}
+
+func (r *run) publish(event sandbox.Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	event.Number = int64(len(r.events)) + 1
+	r.events = append(r.events, event)
+	close(r.changed)
+	r.changed = make(chan struct{})
 }

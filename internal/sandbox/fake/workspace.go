@@ -84,7 +84,9 @@ func (w *Workspace) Read(ctx context.Context, name string, to io.Writer, maxByte
 	if _, err := to.Write(entry.content); err != nil {
 		return sandbox.Transfer{}, sandbox.AsError("sending the file", err)
 	}
-	return entry.transfer(name), nil
+	transfer := entry.transfer(name)
+	transfer.Provenance = entry.writer
+	return transfer, nil
 }
 
 // Write implements [sandbox.Workspace].

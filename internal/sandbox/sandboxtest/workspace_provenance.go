@@ -1,6 +1,8 @@
 package sandboxtest
 
 import (
+	"errors"
+	"io"
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -56,5 +58,9 @@ func (t workspaceTest) wantWriter(path, because string, want sandbox.Provenance)
 	t.Helper()
 	if got, err := t.port.Provenance(t.Context(), path); got != want || err != nil {
 		t.Errorf("Provenance(%q) = %q, %v; want %q, as %s", path, got, err, want, because)
+	}
+	read, err := t.port.Read(t.Context(), path, io.Discard, transferCap)
+	if !errors.Is(err, sandbox.ErrNotFound) && (read.Provenance != want || err != nil) {
+		t.Errorf("Read(%q) = %+v, %v; want %q, as %s", path, read, err, want, because)
 	}
 }

@@ -64,7 +64,7 @@ func attach[Request any](ctx context.Context, c *Client, procedure string, reque
 
 func receiveResult(ctx context.Context, stream *connect.ServerStreamForClient[attachmentReply], sink sandbox.Sink) (sandbox.Result, error) {
 	output := map[sandbox.Stream][]byte{}
-	for received := int64(0); stream.Receive(); {
+	for received, calls := int64(0), 0; stream.Receive(); {
 		switch reply := stream.Msg(); {
 		case reply.Result != nil:
 			reply.Result.Stdout, reply.Result.Stderr = output[sandbox.Stdout], output[sandbox.Stderr]
@@ -73,7 +73,11 @@ func receiveResult(ctx context.Context, stream *connect.ServerStreamForClient[at
 			if received += int64(len(reply.Event.Data)); received > sandbox.MaxOutputBytes {
 				return sandbox.Result{}, sandbox.ErrUnavailable.Errorf("the node sent more output than any command may have")
 			}
-			output[reply.Event.Stream] = append(output[reply.Event.Stream], reply.Event.Data...)
+			if reply.Event.Call == nil {
+				output[reply.Event.Stream] = append(output[reply.Event.Stream], reply.Event.Data...)
+			} else if calls++; calls > sandbox.MaxBridgeCalls {
+				return sandbox.Result{}, sandbox.ErrUnavailable.Errorf("the node sent more calls than any command may make")
+			}
 			if sink != nil {
 				sink(*reply.Event)
 			}

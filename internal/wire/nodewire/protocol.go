@@ -26,6 +26,8 @@ const (
 	startCall        = service + "Start"
 	attachCall       = service + "Attach"
 	cancelCall       = service + "Cancel"
+	answerCall       = service + "Answer"
+	holdCall         = service + "Hold"
 	sandboxesCall    = service + "Sandboxes"
 	expireCall       = service + "Expire"
 	deleteVolumeCall = service + "DeleteVolume"
@@ -63,6 +65,13 @@ type startRequest struct {
 type commandRequest struct {
 	Handle    sandbox.Handle `json:"handle"`
 	CommandID string         `json:"command_id"`
+}
+
+type bridgeRequest struct {
+	Handle    sandbox.Handle       `json:"handle"`
+	CommandID string               `json:"command_id"`
+	Ordinal   int64                `json:"ordinal"`
+	Answer    sandbox.BridgeAnswer `json:"answer,omitzero"`
 }
 
 // attachmentReply is first the node's acceptance, which has only Finished; then

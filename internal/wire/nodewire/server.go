@@ -41,6 +41,7 @@ func NewHandler(node sandbox.Node) http.Handler {
 		return none{}, node.RemoveImage(ctx, digest)
 	})
 	s.serveCommands()
+	s.serveBridge()
 	s.serveWorkspaces()
 	s.serveSupervision()
 	return s.ServeMux
