@@ -45,8 +45,9 @@ type Network struct {
 }
 
 const (
-	allow = "allow"
-	deny  = "deny"
+	allow    = "allow"
+	approval = "approval"
+	deny     = "deny"
 
 	maxDeniedAddresses = 1000
 )
@@ -61,11 +62,28 @@ func (s *Settings) ListedEgress() egress.Policy {
 	return s.egressPolicy(func(Destination) bool { return true })
 }
 
-// GrantedEgress returns what has both yeses, and so what a sandbox gets.
+// GrantedEgress returns what has both yeses with nobody asked, and so what `run` gives a sandbox.
 func (s *Settings) GrantedEgress() egress.Policy {
 	return s.egressPolicy(func(d Destination) bool {
 		return s.Network.Access == allow && (!d.PackageInstall || s.Network.PackageInstall == allow)
 	})
+}
+
+// BuiltInNetwork returns the rules of a server's built-in policies. A policy has
+// one access, so under approval what --allow names needs approval too.
+func (s *Settings) BuiltInNetwork() (access, packageInstall string, destinations egress.Policy) {
+	destinations = s.egressPolicy(func(d Destination) bool {
+		return s.Network.Access != deny && (!d.PackageInstall || s.Network.PackageInstall != deny)
+	})
+	switch {
+	case destinations.Mode == egress.Deny:
+		access = deny
+	case s.Network.Access == approval:
+		access = approval
+	default:
+		access = allow
+	}
+	return access, s.Network.PackageInstall, destinations
 }
 
 func (s *Settings) egressPolicy(include func(Destination) bool) egress.Policy {
@@ -149,12 +167,19 @@ func (s *Settings) MissingYeses(wanted egress.Destination) []string {
 		missing = append(missing, "egress.mode to allowlist")
 	}
 	if written && s.Network.Access != allow {
-		missing = append(missing, "network.access to allow")
+		missing = append(missing, toAllow("network.access", s.Network.Access))
 	}
 	if written && !unmarked && s.Network.PackageInstall != allow {
-		missing = append(missing, "network.package_install to allow")
+		missing = append(missing, toAllow("network.package_install", s.Network.PackageInstall))
 	}
 	return missing
+}
+
+func toAllow(setting, value string) string {
+	if value == approval {
+		return setting + " to allow (approval is for a server: `glovebox run` has nobody to ask)"
+	}
+	return setting + " to allow"
 }
 
 // checkEgress tries each entry alone, so as to blame its own line.
@@ -163,8 +188,8 @@ func (s *Settings) checkEgress() error {
 	errs := []error{
 		s.Blame("egress.mode", egress.Policy{Mode: s.Egress.Mode}.Validate()),
 		s.Blame("egress.parent_proxy", parent),
-		oneOf(s, "network.access", s.Network.Access, deny, allow),
-		oneOf(s, "network.package_install", s.Network.PackageInstall, deny, allow),
+		oneOf(s, "network.access", s.Network.Access, deny, approval, allow),
+		oneOf(s, "network.package_install", s.Network.PackageInstall, deny, approval, allow),
 	}
 	for i, d := range s.Egress.Destinations {
 		errs = append(errs, s.Blame(fmt.Sprintf("egress.destinations[%d]", i), egress.Policy{Destinations: []egress.Destination{d.plain()}}.Validate()))
