@@ -16,8 +16,8 @@ import (
 
 type execFlags struct {
 	commandFlags
-	workdir string
-	network bool
+	workdir                 string
+	network, packageInstall bool
 }
 
 func newExecCommand() *cobra.Command {
@@ -26,11 +26,12 @@ func newExecCommand() *cobra.Command {
 		Use:   "exec [flags] SANDBOX -- PROGRAM [ARG...]",
 		Short: "Run a command in a sandbox",
 		Long: `Run a command in a sandbox, and stream its output. Ctrl-C kills the command.
+One that needs approval waits for it.
 
 The exit code is the command's own; 124 after a timeout, 137 when another limit
 killed it, and 125 when Glovebox itself failed.`,
 		Example: `  glovebox sandbox exec $ID -- python3 report.py
-  glovebox sandbox exec conversation/chat-7 --network -- pip install pandas`,
+  glovebox sandbox exec conversation/chat-7 --network --package-install -- pip install pandas`,
 		// Flags may also stand between the sandbox and the program.
 		Args: func(cmd *cobra.Command, args []string) error {
 			flags := cmd.Flags()
@@ -60,13 +61,14 @@ killed it, and 125 when Glovebox itself failed.`,
 		return errors.Join(empty, err)
 	})
 	flags.BoolVar(&f.network, "network", false, "let the command reach what the sandbox's policy allows")
+	flags.BoolVar(&f.packageInstall, "package-install", false, "let it reach the package registries that the policy allows, too")
 	return onServer(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		return f.exec(ctx, c, sandboxNamed(c, args[0]), flags.Args())
 	})
 }
 
 func (f *execFlags) exec(ctx context.Context, c *client.Client, box *client.Sandbox, argv []string) (err error) {
-	command := client.Command{Args: locateProgram(argv, f.workdir), Dir: f.workdir, Timeout: f.timeout, Network: f.network}
+	command := client.Command{Args: locateProgram(argv, f.workdir), Dir: f.workdir, Timeout: f.timeout, Network: f.network, PackageInstall: f.packageInstall}
 	if command.Env, err = parsePairs("--env", f.variables); err != nil {
 		return err
 	}
@@ -82,7 +84,7 @@ func (f *execFlags) exec(ctx context.Context, c *client.Client, box *client.Sand
 	if !f.json {
 		command.Stdout, command.Stderr = relay.writer(sandbox.Stdout), relay.writer(sandbox.Stderr)
 	}
-	result, err := box.Run(running, command)
+	result, err := runApproved(running, c, box, command)
 	if result == nil {
 		relay.endLine(true)
 		return cmp.Or(context.Cause(running), err)

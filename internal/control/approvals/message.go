@@ -1,6 +1,7 @@
 package approvals
 
 import (
+	"cmp"
 	"encoding/json/v2"
 	"fmt"
 	"regexp"
@@ -53,5 +54,5 @@ var notInert = regexp.MustCompile(`[^A-Za-z0-9._:*()-]`)
 // inert makes a name a span of code, with nothing in it that could end the span,
 // mention anyone or make a link of its own choosing. Chats agree on no way to escape.
 func inert(name string) string {
-	return "`" + notInert.ReplaceAllString(strings.ReplaceAll(name, "@", "(at)"), "?") + "`"
+	return "`" + notInert.ReplaceAllString(strings.ReplaceAll(cmp.Or(name, "?"), "@", "(at)"), "?") + "`"
 }

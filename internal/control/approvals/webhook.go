@@ -76,7 +76,7 @@ func (w *Webhook) aim(ctx context.Context, text string, options egress.Options) 
 		}
 	}
 	parsed, err := url.Parse(w.url.Reveal())
-	if err != nil || len(w.url.Reveal()) > maxURLBytes || parsed.Scheme != "https" || parsed.Hostname() == "" || parsed.User != nil {
+	if err != nil || len(w.url.Reveal()) > maxURLBytes || parsed.Scheme != "https" || parsed.Hostname() == "" || strings.Contains(parsed.Host, "*") || parsed.User != nil {
 		return fmt.Errorf("it is not an https URL of up to %d bytes, without a login; write it like https://hooks.example.com/path, or give env:NAME or file:PATH", maxURLBytes)
 	}
 	port, _ := strconv.Atoi(cmp.Or(parsed.Port(), "443")) // The guard refuses what is out of range.
