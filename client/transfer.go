@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 )
 
-// upload is a caller's reader, whose failure it keeps apart from the connection's.
+// upload is a reader whose failure is kept apart from that of whatever it is copied to.
 type upload struct {
 	reader  io.Reader
 	failure atomic.Pointer[error]

@@ -1,17 +1,22 @@
 // Package artifacts keeps the files that outlive a sandbox. Start at [New].
+//
+// The record leads and the store follows. A record is committed before the first
+// byte is put, and forgotten only after the last is removed. For as long as its
+// bytes are being written or removed it is hidden, and under a hold that lapses
+// unless it is renewed. So whatever a crash or an outage leaves is a record that
+// expires, and [Service.Sweep] has one job: to remove what has expired.
 package artifacts
 
 import (
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 
 	"github.com/glovebox-sh/glovebox/internal/artifact"
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/control/audit"
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
-	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
+	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -26,37 +31,64 @@ type Config struct {
 	Log            *slog.Logger
 }
 
-// Service is safe for concurrent use.
+// Service is safe for concurrent use. It keeps nothing that another replica needs.
 type Service struct{ config Config }
 
 // New returns the service. Its owner must call [Service.Sweep] at intervals.
 func New(config Config) *Service { return &Service{config: config} }
 
-// Source is what control, and never a tool, says of an artifact.
-type Source struct {
-	// ID is a UUIDv7. Any number of writes under one, also at once, make one artifact.
-	ID     string
-	Origin artifact.Origin
-	// Trust is the most that the artifact can have.
-	Trust                            artifact.Trust
-	RunID, SandboxID, ConversationID string
+// Record is what is known of an artifact.
+type Record = store.Artifact
+
+// Get returns an artifact's record.
+func (s *Service) Get(ctx context.Context, caller auth.Principal, id string) (Record, error) {
+	if err := caller.Require(auth.ArtifactRead); err != nil {
+		return Record{}, err
+	}
+	record, err := s.config.Store.Artifact(ctx, caller.Tenant, id)
+	if err != nil && !errors.Is(err, store.ErrNoRecord) {
+		return Record{}, err
+	}
+	if err := checkVisible(caller, record, id); err != nil {
+		return Record{}, err
+	}
+	return record, nil
 }
 
-// Writer returns the way to store one artifact for an owner. It checks no scope.
-func (s *Service) Writer(auth.Principal, Source) artifact.Writer { return nil }
-
-// Export names a workspace's file. The rest defaults from its path and its content.
-type Export struct{ Path, Filename, MediaType string }
-
-// Export copies a workspace's file to the artifact with an id.
-func (s *Service) Export(context.Context, auth.Principal, string, sandboxes.Files, Export) (artifact.Artifact, error) {
-	return artifact.Artifact{}, errors.ErrUnsupported
+func checkVisible(caller auth.Principal, record Record, id string) error {
+	if !live(record) || record.Owner != caller.Owner && !caller.SeesAllOwners() {
+		return fault.NotFound.Errorf("there is no artifact %.140q, or it has expired; check the id, and the credential", id)
+	}
+	return nil
 }
 
-// Open returns an artifact and its bytes.
-func (s *Service) Open(context.Context, auth.Principal, string) (artifact.Artifact, io.ReadSeekCloser, error) {
-	return artifact.Artifact{}, nil, errors.ErrUnsupported
+func live(record Record) bool { return record.Stored && !expired(record) }
+
+func expired(record Record) bool {
+	return !record.ExpiresAt.IsZero() && !record.ExpiresAt.After(store.Now())
 }
 
-// Sweep deletes what has expired, and what was never finished.
-func (s *Service) Sweep(context.Context) error { return nil }
+// Filter narrows a list, by each field that is set.
+type Filter struct {
+	RunID, ConversationID string
+	Origin                artifact.Origin
+}
+
+// List returns a page of the caller's artifacts, oldest first.
+func (s *Service) List(ctx context.Context, caller auth.Principal, filter Filter, page store.Page) ([]Record, error) {
+	if err := caller.Require(auth.ArtifactRead); err != nil {
+		return nil, err
+	}
+	where := store.ArtifactFilter{Tenant: caller.Tenant, RunID: filter.RunID, ConversationID: filter.ConversationID, Origin: filter.Origin}
+	if !caller.SeesAllOwners() {
+		where.Owner = caller.Owner
+	}
+	if err := filter.validate(); err != nil {
+		return nil, err
+	}
+	return s.config.Store.LiveArtifacts(ctx, where, store.Now(), page)
+}
+
+func errStore(cause error) error {
+	return fault.Unavailable.Errorf("the artifact store failed; try again, and see the service's log if it goes on").Because(cause)
+}

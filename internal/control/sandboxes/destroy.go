@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
+	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 )
 
@@ -15,7 +16,11 @@ func (s *Service) Destroy(ctx context.Context, caller auth.Principal, address Ad
 		return err
 	}
 	if address.ConversationID != "" {
-		return s.clearConversation(ctx, caller, address.ConversationID, func(c *Change, conversation store.Conversation) error {
+		return s.Change(ctx, caller, func(c *Change) error {
+			conversation, err := c.clearConversation(ctx, address.ConversationID)
+			if err != nil {
+				return err
+			}
 			return c.SaveConversation(ctx, conversation)
 		})
 	}
@@ -33,35 +38,40 @@ func (s *Service) Destroy(ctx context.Context, caller auth.Principal, address Ad
 	})
 }
 
-// DeleteConversation destroys a conversation's sandbox and workspace, and forgets it.
+// DeleteConversation destroys a conversation's sandbox, workspace and claimed
+// artifacts, and forgets it.
 func (s *Service) DeleteConversation(ctx context.Context, caller auth.Principal, id string) error {
 	if err := caller.Require(auth.SandboxManage); err != nil {
 		return err
 	}
-	return s.clearConversation(ctx, caller, id, func(c *Change, conversation store.Conversation) error {
-		c.Note("conversation.deleted", map[string]any{"conversation_id": id})
+	return s.Change(ctx, caller, func(c *Change) error {
+		claims, err := c.ExpireClaims(ctx, caller.Tenant, caller.Owner, id)
+		if err != nil {
+			return err
+		}
+		conversation, err := c.clearConversation(ctx, id)
+		// Claims need no record of their conversation, which may have had no sandbox, or been purged.
+		if onlyClaims := claims > 0 && errors.Is(err, fault.NotFound); err != nil && !onlyClaims {
+			return err
+		}
+		c.Note("conversation.deleted", map[string]any{"conversation_id": id, "artifacts": claims})
 		return c.DeleteConversation(ctx, conversation)
 	})
 }
 
-// clearConversation ends a conversation's sandbox and drops its workspace, and
-// gives what is left to finish.
-func (s *Service) clearConversation(ctx context.Context, caller auth.Principal, id string, finish func(*Change, store.Conversation) error) error {
-	return s.Change(ctx, caller, func(c *Change) error {
-		conversation, err := findConversation(ctx, c.Queries, caller, id)
-		if err != nil {
-			return err
-		}
-		// The record of a sandbox that ended long ago has been purged.
-		if err := endingIf(ctx, &Record{ID: conversation.SandboxID}, because(EndDestroyed))(c); err != nil && !errors.Is(err, store.ErrNoRecord) {
-			return err
-		}
-		if conversation, err = findConversation(ctx, c.Queries, caller, id); err != nil {
-			return err
-		}
-		if err := c.dropWorkspace(ctx, &conversation, EndDestroyed); err != nil {
-			return err
-		}
-		return finish(c, conversation)
-	})
+// clearConversation ends a conversation's sandbox and drops its workspace. It
+// returns what is left, to be saved or deleted.
+func (c *Change) clearConversation(ctx context.Context, id string) (store.Conversation, error) {
+	conversation, err := findConversation(ctx, c.Queries, c.actor, id)
+	if err != nil {
+		return conversation, err
+	}
+	// The record of a sandbox that ended long ago has been purged.
+	if err := endingIf(ctx, &Record{ID: conversation.SandboxID}, because(EndDestroyed))(c); err != nil && !errors.Is(err, store.ErrNoRecord) {
+		return conversation, err
+	}
+	if conversation, err = findConversation(ctx, c.Queries, c.actor, id); err == nil {
+		err = c.dropWorkspace(ctx, &conversation, EndDestroyed)
+	}
+	return conversation, err
 }

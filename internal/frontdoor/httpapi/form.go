@@ -102,9 +102,7 @@ func nextFile(form *multipart.Reader, path string, before int) (sandboxes.Upload
 	if path == "." {
 		path = ""
 	}
-	// The library's own FileName drops the directories.
-	_, disposition, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
-	name, intoDirectory := disposition["filename"], path == "" || strings.HasSuffix(path, "/")
+	name, intoDirectory := filenameOf(part), path == "" || strings.HasSuffix(path, "/")
 	switch {
 	case name == "":
 		return sandboxes.Upload{}, fault.Field("body", "has a part, %.80q, without a filename; send only files, and give path in the query", part.FormName())
@@ -115,10 +113,20 @@ func nextFile(form *multipart.Reader, path string, before int) (sandboxes.Upload
 	case intoDirectory:
 		path += name
 	}
-	return sandboxes.Upload{Path: path, Content: readerFunc(func(data []byte) (int, error) {
+	return sandboxes.Upload{Path: path, Content: contentOf(part)}, nil
+}
+
+// filenameOf keeps the directories, which the library's own FileName drops.
+func filenameOf(part *multipart.Part) string {
+	_, disposition, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
+	return disposition["filename"]
+}
+
+func contentOf(part *multipart.Part) io.Reader {
+	return readerFunc(func(data []byte) (int, error) {
 		count, err := part.Read(data)
 		return count, formError(err)
-	})}, nil
+	})
 }
 
 func formError(err error) error {
