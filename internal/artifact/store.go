@@ -10,8 +10,9 @@ import (
 // no metadata, and authorizes nobody.
 type Store interface {
 	// Put streams content in, hashing as it goes. Nothing can be opened until it
-	// succeeds, and then the object survives a crash. After an error nothing is
-	// stored. An error of the reader's comes back as it is, for [errors.Is].
+	// succeeds, and then the object survives a crash. An error of the reader's
+	// comes back as it is, for [errors.Is]. After an error nothing is stored, unless
+	// the store failed, or ctx ended, during the commit: only Delete makes sure.
 	Put(ctx context.Context, tenant, id string, content io.Reader, options PutOptions) (Stored, error)
 
 	// Open returns an object, or [ErrNotFound]. Seeking transfers nothing.

@@ -72,17 +72,17 @@ func (s *Store) write(path, prefix string, content io.Reader) error {
 	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
+	shard := filepath.Dir(path)
+	for _, directory := range []string{filepath.Dir(shard), shard} {
+		if err := os.Mkdir(directory, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
 	}
 	if err := os.Rename(file.Name(), path); err != nil {
 		return err
 	}
 	// Even parents that were there: whoever made them may not have synced them yet.
-	if err := syncDirectories(filepath.Dir(path), s.root); err != nil {
-		return errors.Join(err, os.Remove(path))
-	}
-	return nil
+	return syncDirectories(shard, s.root)
 }
 
 // Open implements [artifact.Store].
