@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
 // asideID is the guest's uid and gid when commands are uid 0.
@@ -29,8 +31,12 @@ func protectSelf(commandUser int) error {
 	return nil
 }
 
-// stepAside moves the guest and its cgroups to asideID, keeping its capabilities.
+// stepAside moves the guest, its directory and its cgroups to asideID, keeping
+// its capabilities.
 func stepAside() error {
+	if err := os.Chown(guestwire.GuestDirectory, asideID, asideID); err != nil {
+		return err
+	}
 	err := filepath.WalkDir(cgroupRoot, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil {
 			return err

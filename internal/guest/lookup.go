@@ -27,13 +27,8 @@ func findProgram(name string, environment, untrusted []string) (string, error) {
 	if filepath.IsAbs(name) {
 		return name, nil
 	}
-	var path, notExecutable string
-	for _, variable := range environment {
-		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
-			path = value
-		}
-	}
-	for _, directory := range filepath.SplitList(path) {
+	var notExecutable string
+	for _, directory := range filepath.SplitList(variable(environment, "PATH")) {
 		candidate := filepath.Join(directory, name)
 		if !filepath.IsAbs(candidate) {
 			continue

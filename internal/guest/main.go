@@ -47,7 +47,7 @@ func Main(args []string) error {
 		return err
 	}
 	stream := guestwire.Duplex{Reader: fromNode, Writer: toNode, Closers: []io.Closer{fromNode, toNode}}
-	return serve(stream, newRunner(*user).run)
+	return serve(stream, newRunner(*user).run, bridgeHome{guestwire.GuestDirectory, *user})
 }
 
 // inherit takes over a descriptor, so that no command gets it.

@@ -5,9 +5,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"slices"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
@@ -17,54 +14,34 @@ import (
 // on unread input would reset the connection, and could lose that answer.
 const lingerTimeout = 2 * time.Second
 
-// networkRelay carries one command's connections to the node's proxy. It decides
-// nothing, and looks at none of their bytes.
-type networkRelay struct {
+// socketRelay carries one command's connections to the node's proxy or bridge.
+// It decides nothing, and looks at none of their bytes.
+type socketRelay struct {
 	listener net.Listener
 	// granted ends with the command, and every connection with it.
 	granted context.Context
 	revoke  context.CancelFunc
 }
 
-func listenForProxy() (*networkRelay, error) {
-	// Loopback never loses a peer, so it needs no keep-alives.
-	config := net.ListenConfig{KeepAlive: -1}
-	listener, err := config.Listen(context.Background(), "tcp4", guestwire.RelayAddress)
-	if errors.Is(err, syscall.EADDRINUSE) {
-		listener, err = config.Listen(context.Background(), "tcp4", "127.0.0.1:0")
-	}
-	if err != nil {
-		return nil, err
-	}
-	r := &networkRelay{listener: listener}
+func newSocketRelay(listener net.Listener) *socketRelay {
+	r := &socketRelay{listener: listener}
 	r.granted, r.revoke = context.WithCancel(context.Background())
-	return r, nil
+	return r
 }
 
-// advertise sets the variables that send ordinary tools to the relay.
-func (r *networkRelay) advertise(environment []string) []string {
-	proxy := "http://" + r.listener.Addr().String()
-	// Not [::1] too, on which Python's httpx fails.
-	const loopback = "localhost,.localhost,127.0.0.1,127.0.0.0/8,::1,0.0.0.0,sandbox"
-	// curl reads http_proxy only in lower case, and other tools only in upper.
-	ours := []string{
-		"HTTP_PROXY=" + proxy, "HTTPS_PROXY=" + proxy, "NO_PROXY=" + loopback,
-		"http_proxy=" + proxy, "https_proxy=" + proxy, "no_proxy=" + loopback,
-		"NODE_USE_ENV_PROXY=1",
-	}
-	return append(slices.DeleteFunc(environment, func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return slices.ContainsFunc(ours, func(our string) bool { return strings.HasPrefix(our, name+"=") })
-	}), ours...)
+// halfCloser is a TCP or Unix connection.
+type halfCloser interface {
+	net.Conn
+	CloseWrite() error
 }
 
-func (r *networkRelay) close() {
+func (r *socketRelay) close() {
 	r.revoke()
 	r.listener.Close()
 }
 
 // carry joins a stream that the node has offered to the command's next connection.
-func (r *networkRelay) carry(identity guestwire.Identity, node net.Conn) error {
+func (r *socketRelay) carry(identity guestwire.Identity, node net.Conn) error {
 	accepted, err := r.listener.Accept()
 	// Such as a client that gave up while it waited, or a shortage of descriptors.
 	for ; err != nil && !errors.Is(err, net.ErrClosed); accepted, err = r.listener.Accept() {
@@ -73,7 +50,7 @@ func (r *networkRelay) carry(identity guestwire.Identity, node net.Conn) error {
 	if err != nil {
 		return err
 	}
-	client := accepted.(*net.TCPConn)
+	client := accepted.(halfCloser)
 	defer client.Close()
 	defer context.AfterFunc(r.granted, func() {
 		client.Close()

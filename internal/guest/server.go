@@ -20,7 +20,8 @@ type runFunc func(ctx context.Context, request guestwire.Request, stdin <-chan i
 
 // server answers the node's streams, and decides which requests to accept.
 type server struct {
-	run runFunc
+	run     runFunc
+	bridges bridgeHome
 
 	mu sync.Mutex
 	// sandboxID is set by the first request: a sandbox may boot before it has an owner.
@@ -29,17 +30,23 @@ type server struct {
 	used map[string]time.Time
 	// awaitingStdin holds the running commands whose input has yet to arrive.
 	awaitingStdin map[guestwire.Identity]chan io.ReadCloser
-	// relays holds those of the running commands that have the network.
+	// relays holds those of the running commands, by relayKey.
 	relays sync.Map
 }
 
-func serve(conn io.ReadWriteCloser, run runFunc) error {
+// relayKey is an operation, and the frame with which the node offers it a stream.
+type relayKey struct {
+	identity guestwire.Identity
+	offer    guestwire.FrameType
+}
+
+func serve(conn io.ReadWriteCloser, run runFunc, bridges bridgeHome) error {
 	session, err := guestwire.GuestSession(conn)
 	if err != nil {
 		return err
 	}
 	defer session.Close()
-	s := &server{run: run, used: map[string]time.Time{}, awaitingStdin: map[guestwire.Identity]chan io.ReadCloser{}}
+	s := &server{run: run, bridges: bridges, used: map[string]time.Time{}, awaitingStdin: map[guestwire.Identity]chan io.ReadCloser{}}
 	for {
 		stream, err := session.AcceptStream()
 		if errors.Is(err, io.EOF) {
@@ -62,7 +69,7 @@ func (s *server) answer(conn net.Conn) {
 			if err = s.deliverStdin(first, conn); err == nil {
 				return
 			}
-		case guestwire.FrameConnection:
+		case guestwire.FrameConnection, guestwire.FrameBridgeConnection:
 			err = s.carry(first, conn)
 		case guestwire.FrameRefresh:
 			var refresh guestwire.Refresh
@@ -95,11 +102,10 @@ func (s *server) execute(first guestwire.Frame, stream *guestwire.Stream) error 
 		}
 	}()
 	// Before the command starts, so that its first act may be to connect.
-	closeRelay, err := s.openRelay(&request)
-	if err != nil {
+	defer s.closeRelays(request.Identity)
+	if err := s.openRelays(&request); err != nil {
 		return err
 	}
-	defer closeRelay()
 	if err := stream.Send(guestwire.FrameAccepted, request.Identity); err != nil {
 		return err
 	}
@@ -113,7 +119,7 @@ func (s *server) execute(first guestwire.Frame, stream *guestwire.Stream) error 
 	}()
 	result, err := s.run(ctx, request, stdin, stream)
 	// Before the result, after which the next command may want the port.
-	closeRelay()
+	s.closeRelays(request.Identity)
 	if err != nil {
 		return err
 	}
@@ -151,32 +157,41 @@ func (s *server) accept(request guestwire.Request, now time.Time) (<-chan io.Rea
 	return stdin, nil
 }
 
-func (s *server) openRelay(request *guestwire.Request) (closeRelay func(), err error) {
-	if !request.Bundle.Network {
-		return func() {}, nil
-	}
-	relay, err := listenForProxy()
-	if err != nil {
-		return nil, err
-	}
-	request.Environment = relay.advertise(request.Environment)
-	s.relays.Store(request.Identity, relay)
-	return func() {
-		s.relays.Delete(request.Identity)
-		relay.close()
-	}, nil
-}
-
-func (s *server) carry(first guestwire.Frame, conn net.Conn) error {
-	var identity guestwire.Identity
-	if err := first.Decode(guestwire.FrameConnection, &identity); err != nil {
+func (s *server) openRelays(request *guestwire.Request) error {
+	open := func(wanted bool, offer guestwire.FrameType, listen func(*guestwire.Request) (net.Listener, error)) error {
+		if !wanted {
+			return nil
+		}
+		listener, err := listen(request)
+		if err == nil {
+			s.relays.Store(relayKey{request.Identity, offer}, newSocketRelay(listener))
+		}
 		return err
 	}
-	relay, ok := s.relays.Load(identity)
-	if !ok {
-		return fmt.Errorf("operation %q has no network", identity.OperationID)
+	return errors.Join(
+		open(request.Bundle.Network, guestwire.FrameConnection, listenForProxy),
+		open(request.Bundle.Bridge, guestwire.FrameBridgeConnection, s.bridges.listen),
+	)
+}
+
+func (s *server) closeRelays(identity guestwire.Identity) {
+	for _, offer := range []guestwire.FrameType{guestwire.FrameConnection, guestwire.FrameBridgeConnection} {
+		if r, ok := s.relays.LoadAndDelete(relayKey{identity, offer}); ok {
+			r.(*socketRelay).close()
+		}
 	}
-	return relay.(*networkRelay).carry(identity, conn)
+}
+
+func (s *server) carry(offer guestwire.Frame, conn net.Conn) error {
+	var identity guestwire.Identity
+	if err := offer.Decode(offer.Type, &identity); err != nil {
+		return err
+	}
+	r, ok := s.relays.Load(relayKey{identity, offer.Type})
+	if !ok {
+		return fmt.Errorf("operation %q was granted no such connection", identity.OperationID)
+	}
+	return r.(*socketRelay).carry(identity, conn)
 }
 
 // deliverStdin hands a stream to the command that awaits it, which closes it.

@@ -3,6 +3,8 @@ package node
 import (
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -18,10 +20,14 @@ type Host struct {
 // maxQueuedInputBytes caps the stdin of all the commands that a node holds.
 const maxQueuedInputBytes = 1 << 30
 
+// maxAnswerBytes caps the large answers that all the commands' bridges hold.
+const maxAnswerBytes = 1 << 30
+
 // admission counts what has been promised to sandboxes.
 type admission struct {
-	capacity sandbox.Capacity
-	host     Host
+	capacity   sandbox.Capacity
+	host       Host
+	answerRoom *semaphore.Weighted
 
 	mu         sync.Mutex
 	sandboxes  int64
@@ -30,7 +36,7 @@ type admission struct {
 }
 
 func newAdmission(capacity sandbox.Capacity, host Host) *admission {
-	return &admission{capacity: capacity, host: host}
+	return &admission{capacity: capacity, host: host, answerRoom: semaphore.NewWeighted(maxAnswerBytes)}
 }
 
 // admit reserves room for a sandbox, until release is called.

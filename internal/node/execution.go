@@ -109,6 +109,13 @@ func (e *execution) record(stream sandbox.Stream, data []byte) {
 	}
 }
 
+func (e *execution) recordCall(call sandbox.BridgeCall) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.output.appendCall(call)
+	e.announce()
+}
+
 func (e *execution) announce() {
 	close(e.changed)
 	e.changed = make(chan struct{})

@@ -100,6 +100,7 @@ func (q *commandQueue) acceptLocked(command sandbox.Command) (*execution, error)
 		q.settle(id, size, err)
 		q.results.trim()
 	})
+	e.calls.Room = q.admission.answerRoom
 	q.known[id], q.spent[hashID(id)] = e, struct{}{}
 	q.waiting = append(q.waiting, e)
 	q.signal()

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/node/bridge"
 	"github.com/glovebox-sh/glovebox/internal/node/guestlink"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
 // killConfirmation is how long a guest has to confirm a kill, before the node
@@ -34,9 +36,14 @@ func (s *instance) run(e *execution, command sandbox.Command) (sandbox.Result, e
 		job.Proxy = network.serve
 		defer s.audit.EndCommand(command.ID)
 	}
+	if command.Bridge {
+		tools := bridge.New(&e.calls, e.recordCall)
+		job.Bridge, job.Environment = tools.Serve, append(job.Environment, guestwire.BridgeTokenVariable+"="+tools.Token())
+	}
 	disk := watchDisk(s.volume, s.spec.OnQuota, s.log)
 	began := time.Now()
-	outcome, err := s.supervise(e, job, timeout, disk)
+	outcome, err := s.supervise(e, job, e.calls.StartTimeout(timeout, command.RunDeadline), disk)
+	e.calls.Close()
 	if err != nil {
 		return sandbox.Result{}, err
 	}
@@ -78,6 +85,8 @@ func (s *instance) prepare(command sandbox.Command) (job guestlink.Job, timeout 
 	variables := maps.Clone(s.spec.Environment)
 	maps.Copy(variables, command.Environment)
 	variables["PWD"] = directory
+	delete(variables, guestwire.BridgeSocketVariable)
+	delete(variables, guestwire.BridgeTokenVariable)
 	if err := sandbox.ValidateEnvironment(variables); err != nil {
 		return job, 0, err
 	}
@@ -133,7 +142,7 @@ type answer struct {
 
 // supervise runs a job until its whole process tree has ended. Every deadline
 // here is on the node's own clock.
-func (s *instance) supervise(e *execution, job guestlink.Job, timeout time.Duration, disk *diskWatch) (guestlink.Outcome, error) {
+func (s *instance) supervise(e *execution, job guestlink.Job, timedOut <-chan time.Time, disk *diskWatch) (guestlink.Outcome, error) {
 	// A command that was cancelled while it was being prepared must not start.
 	if reason := e.killReason(); reason != "" {
 		return guestlink.Outcome{KilledBy: reason}, nil
@@ -147,7 +156,7 @@ func (s *instance) supervise(e *execution, job guestlink.Job, timeout time.Durat
 		answered <- answer{outcome, err}
 	}()
 
-	a, ended := s.awaitEnd(e, timeout, disk, answered)
+	a, ended := s.awaitEnd(e, timedOut, disk, answered)
 	if !ended {
 		// A throttled guest would be slow even to kill.
 		throttleErr := s.machine.Throttle(false)
@@ -184,9 +193,8 @@ func (s *instance) supervise(e *execution, job guestlink.Job, timeout time.Durat
 }
 
 // awaitEnd returns the guest's answer, or false once the command must be killed.
-func (s *instance) awaitEnd(e *execution, timeout time.Duration, disk *diskWatch, answered <-chan answer) (answer, bool) {
-	deadline, poll := time.NewTimer(timeout), time.NewTicker(diskPollInterval)
-	defer deadline.Stop()
+func (s *instance) awaitEnd(e *execution, timedOut <-chan time.Time, disk *diskWatch, answered <-chan answer) (answer, bool) {
+	poll := time.NewTicker(diskPollInterval)
 	defer poll.Stop()
 	for {
 		select {
@@ -194,7 +202,7 @@ func (s *instance) awaitEnd(e *execution, timeout time.Duration, disk *diskWatch
 			return a, true
 		case <-e.killed:
 			return answer{}, false
-		case <-deadline.C:
+		case <-timedOut:
 			e.kill(sandbox.KilledTimeout)
 		case <-s.life.Done():
 			e.kill(s.ending().reason)

@@ -7,8 +7,9 @@ import "github.com/glovebox-sh/glovebox/internal/sandbox"
 // copy of it stays valid.
 type transcript struct {
 	stdout, stderr []byte
-	// sizes holds the size of each event, negated for stderr.
+	// sizes holds the size of each event, negated for stderr, or 0 for a call.
 	sizes []int32
+	calls []sandbox.BridgeCall
 }
 
 func (t *transcript) append(stream sandbox.Stream, data []byte) {
@@ -19,15 +20,31 @@ func (t *transcript) append(stream sandbox.Stream, data []byte) {
 	}
 }
 
-func (t transcript) memoryBytes() int { return cap(t.stdout) + cap(t.stderr) + 4*cap(t.sizes) }
+func (t *transcript) appendCall(call sandbox.BridgeCall) {
+	t.calls, t.sizes = append(t.calls, call), append(t.sizes, 0)
+}
+
+func (t transcript) memoryBytes() int {
+	size := cap(t.stdout) + cap(t.stderr) + 4*cap(t.sizes)
+	for _, call := range t.calls {
+		size += entryOverheadBytes + len(call.Call) + cap(call.Arguments)
+	}
+	return size
+}
 
 // bookmark is how far one follower has read in a transcript.
-type bookmark struct{ events, stdout, stderr int }
+type bookmark struct{ events, stdout, stderr, calls int }
 
 // readOn passes the events past the bookmark to sink.
 func (b *bookmark) readOn(t transcript, sink sandbox.Sink) {
 	for _, size := range t.sizes[b.events:] {
 		b.events++
+		if size == 0 {
+			call := t.calls[b.calls]
+			b.calls++
+			sink(sandbox.Event{Number: int64(b.events), Call: &call})
+			continue
+		}
 		stream, text, offset := sandbox.Stdout, t.stdout, &b.stdout
 		if size < 0 {
 			stream, text, offset, size = sandbox.Stderr, t.stderr, &b.stderr, -size

@@ -46,7 +46,7 @@ type Footprint struct {
 // a time, apart from Volume.
 type Machine interface {
 	// Boot starts the guest, and returns its stream. It need not wait for the
-	// guest to answer.
+	// guest to answer. The guest must find guestwire.GuestDirectory mounted.
 	Boot(ctx context.Context) (io.ReadWriteCloser, error)
 
 	// Throttle applies the exact CPU quota, or lifts it so that a kill is prompt.

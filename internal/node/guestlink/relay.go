@@ -11,18 +11,18 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
-// A Proxy serves one of a command's connections until ctx ends, and closes it.
-type Proxy func(ctx context.Context, conn io.ReadWriteCloser)
+// A Handler serves one of a command's connections until ctx ends, and closes it.
+type Handler func(ctx context.Context, conn io.ReadWriteCloser)
 
-// relay passes the command's connections to the proxy, until ctx ends or stop is
+// relay passes the command's connections to the handler, until ctx ends or stop is
 // called. It keeps one stream on offer, which the guest answers when it has a
 // connection: the guest never opens one, and so can't outrun the node.
-func (l *Link) relay(ctx context.Context, identity guestwire.Identity, proxy Proxy) (stop func()) {
+func (l *Link) relay(ctx context.Context, offer guestwire.FrameType, identity guestwire.Identity, handle Handler) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		for l.awaitRoom(ctx) {
-			conn, err := l.awaitConnection(ctx, identity)
+			conn, err := l.awaitConnection(ctx, offer, identity)
 			if err != nil {
 				// The command is over, or the guest has broken the protocol. Either
 				// way it gets no more connections.
@@ -32,7 +32,7 @@ func (l *Link) relay(ctx context.Context, identity guestwire.Identity, proxy Pro
 				present, hangUp := context.WithCancel(ctx)
 				defer hangUp()
 				conn.hangUp = hangUp
-				proxy(present, conn)
+				handle(present, conn)
 			})
 		}
 	})
@@ -52,7 +52,7 @@ func (l *Link) awaitRoom(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
-func (l *Link) awaitConnection(ctx context.Context, identity guestwire.Identity) (*connection, error) {
+func (l *Link) awaitConnection(ctx context.Context, offer guestwire.FrameType, identity guestwire.Identity) (*connection, error) {
 	opened, err := l.session.OpenStream()
 	if err != nil {
 		return nil, err
@@ -61,7 +61,7 @@ func (l *Link) awaitConnection(ctx context.Context, identity guestwire.Identity)
 	conn := &connection{Stream: opened, frames: stream}
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	var accepted guestwire.Identity
-	if err = stream.Send(guestwire.FrameConnection, identity); err == nil {
+	if err = stream.Send(offer, identity); err == nil {
 		err = stream.Expect(guestwire.FrameAccepted, &accepted)
 	}
 	if err == nil && accepted != identity {

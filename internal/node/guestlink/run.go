@@ -22,7 +22,9 @@ type Job struct {
 	Limits      sandbox.Limits
 	Syscalls    []string
 	// Proxy is nil for a command without the network.
-	Proxy Proxy
+	Proxy Handler
+	// Bridge is nil for a command without the bridge.
+	Bridge Handler
 }
 
 // Outcome is how the guest says that a command ended.
@@ -82,9 +84,12 @@ func (l *Link) run(ctx context.Context, request guestwire.Request, job Job, outp
 		}
 		defer stop()
 	}
+	// Asking for a kill ends the connections too, before the guest has answered.
 	if job.Proxy != nil {
-		// Asking for a kill ends the connections too, before the guest has answered.
-		defer l.relay(ctx, request.Identity, job.Proxy)()
+		defer l.relay(ctx, guestwire.FrameConnection, request.Identity, job.Proxy)()
+	}
+	if job.Bridge != nil {
+		defer l.relay(ctx, guestwire.FrameBridgeConnection, request.Identity, job.Bridge)()
 	}
 	return receive(stream, request.Identity, output)
 }
@@ -95,6 +100,7 @@ func newRequest(job Job) guestwire.Request {
 		PIDsMax:     job.Limits.PIDsMax,
 		Syscalls:    job.Syscalls,
 		Network:     job.Proxy != nil,
+		Bridge:      job.Bridge != nil,
 		ExpiresAt:   time.Now().Add(guestwire.AcceptWindow).UnixMilli(),
 	}
 	return guestwire.Request{

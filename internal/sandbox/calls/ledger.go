@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -16,16 +18,23 @@ const (
 	MaxOrdinal = 1_000_000
 	// NextOrdinal asks [Ledger.Place] for one more than the highest so far.
 	NextOrdinal = -1
+	// An answer up to this size is always kept, whatever other commands hold.
+	smallAnswerBytes = 64 << 10
 )
 
 // Ledger is one command's calls. The zero Ledger is ready, and it is safe for
 // concurrent use.
 type Ledger struct {
+	// Room, if set, is the bytes that this and other ledgers may hold in large answers.
+	Room *semaphore.Weighted
+
 	mu      sync.Mutex
 	calls   map[int64]*Call
 	highest int64
 	closed  bool
 	clock   clock
+	// borrowed is this ledger's part of Room.
+	borrowed int64
 }
 
 // Call is a call that has been placed.
@@ -80,10 +89,24 @@ func (l *Ledger) Place(request sandbox.BridgeCall, announce func(sandbox.BridgeC
 func (l *Ledger) Answer(ordinal int64, answer sandbox.BridgeAnswer) error {
 	line := answerLine(ordinal, answer)
 	return l.ifOpen(ordinal, func(call *Call) {
-		call.settled, call.line = true, line
+		call.settled, call.line = true, l.keep(ordinal, line)
 		l.release(call)
 		close(call.answered)
 	})
+}
+
+// keep returns the line, or one that says that there is no room for it. An
+// answer stays until the command ends, as its call may be repeated.
+func (l *Ledger) keep(ordinal int64, line []byte) []byte {
+	size := int64(len(line))
+	if l.Room == nil || size <= smallAnswerBytes {
+		return line
+	}
+	if !l.Room.TryAcquire(size) {
+		return Refuse(ordinal, Unavailable, "the call has run, but the node has no room for so large an answer; ask for less, or try again later").Line()
+	}
+	l.borrowed += size
+	return line
 }
 
 // Hold is [sandbox.Bridge.Hold].
@@ -146,4 +169,7 @@ func (l *Ledger) Close() {
 		l.calls[ordinal] = nil
 	}
 	l.clock.stop()
+	if l.borrowed > 0 {
+		l.Room.Release(l.borrowed)
+	}
 }

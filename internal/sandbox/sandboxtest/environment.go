@@ -18,7 +18,7 @@ const ListedHost = "listed.example.com"
 type EnvironmentFixture struct {
 	Node sandbox.Node
 	// Spec returns a valid spec with a new id and no egress, whose image has a
-	// POSIX shell and curl.
+	// POSIX shell, curl and python3.
 	Spec func() sandbox.Spec
 	// Script tells a node that runs nothing what a command would do. It is nil
 	// for a real node.
@@ -26,7 +26,7 @@ type EnvironmentFixture struct {
 }
 
 // TestEnvironment checks the contracts of [sandbox.Environment],
-// [sandbox.Commands] and [sandbox.Supervision].
+// [sandbox.Commands], [sandbox.Bridge] and [sandbox.Supervision].
 func TestEnvironment(t *testing.T, newFixture func(t *testing.T) EnvironmentFixture) {
 	for _, test := range []struct {
 		name string
@@ -61,6 +61,13 @@ func TestEnvironment(t *testing.T, newFixture func(t *testing.T) EnvironmentFixt
 		{"VolumeOutlivesItsSandbox", environmentTest.volumeOutlivesItsSandbox},
 		{"VolumeHasOneHolder", environmentTest.volumeHasOneHolder},
 		{"EgressIsAudited", environmentTest.egressIsAudited},
+		{"DestinationsAreChecked", environmentTest.destinationsAreChecked},
+		{"CallsAreAnswered", environmentTest.callsAreAnswered},
+		{"Ordinals", environmentTest.ordinals},
+		{"CallsAreCapped", environmentTest.callsAreCapped},
+		{"BadAnswersAreRefused", environmentTest.badAnswersAreRefused},
+		{"HoldPausesTheTimeout", environmentTest.holdPausesTheTimeout},
+		{"HeldCommandsStillEnd", environmentTest.heldCommandsStillEnd},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(environmentTest{T: t, fixture: newFixture(t)}) })
 	}

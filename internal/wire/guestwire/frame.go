@@ -12,7 +12,8 @@ import (
 // FrameType says what a frame's payload is.
 type FrameType byte
 
-// The frame types. Accepted, Kill, Stdin, Connection and HalfClose carry an [Identity].
+// The frame types. Accepted, Kill, Stdin, Connection, BridgeConnection and
+// HalfClose carry an [Identity].
 const (
 	FrameHello FrameType = iota + 1
 	FrameRequest
@@ -27,6 +28,7 @@ const (
 	FrameSent
 	FrameHalfClose
 	FrameRefresh
+	FrameBridgeConnection
 )
 
 const (
@@ -90,7 +92,7 @@ func (t FrameType) checkSize(size int64) error {
 	if t == FrameRequest {
 		limit = maxRequestBytes
 	}
-	if t < FrameHello || t > FrameRefresh || size < 1 || size > limit {
+	if t < FrameHello || t > FrameBridgeConnection || size < 1 || size > limit {
 		return fmt.Errorf("a frame of type %d and %d bytes is outside the protocol", t, size)
 	}
 	return nil

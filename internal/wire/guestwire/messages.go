@@ -9,6 +9,7 @@
 //	node: Stdin, then the raw input until the end of the stream
 //	node: Connection   guest: Accepted, once the command connects to the relay;
 //	      raw bytes           Sent, [HalfClose], and the stream's end if the client has gone
+//	node: BridgeConnection, and then the same, for the bridge's socket
 //	node: Refresh      guest: the stream's end
 //
 // In place of any answer the guest may send Refusal. A frame is a type byte, a
@@ -34,6 +35,18 @@ const AcceptWindow = 30 * time.Second
 // the port in use. It is below gVisor's ephemeral ones.
 const RelayAddress = "127.0.0.1:13128"
 
+// GuestDirectory is all that the bridge asks of a driver: a small file system in
+// memory, apart from those that commands can fill, which only its owner may write.
+// It is under /dev because every image has that mount point.
+const GuestDirectory = "/dev/glovebox"
+
+// The variables of a command with the bridge. The guest sets the first, and the
+// node the second.
+const (
+	BridgeSocketVariable = "GLOVEBOX_BRIDGE_SOCKET"
+	BridgeTokenVariable  = "GLOVEBOX_BRIDGE_TOKEN" //nolint:gosec // A name.
+)
+
 // Hello opens a session. Each side states its version.
 type Hello struct {
 	Major int `cbor:"major"`
@@ -54,6 +67,7 @@ type Bundle struct {
 	// Syscalls lists the allowed system calls, sorted.
 	Syscalls []string `cbor:"syscalls"`
 	Network  bool     `cbor:"network"`
+	Bridge   bool     `cbor:"bridge"`
 	// ExpiresAt is the last moment to accept the request, in Unix milliseconds.
 	ExpiresAt int64 `cbor:"expires_at"`
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/node/driver/gvisor/launch"
 	"github.com/glovebox-sh/glovebox/internal/node/image"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
 // guestCapabilities let the guest start commands as another user, kill them and
@@ -54,6 +55,7 @@ func runtimeSpec(bundle string, root *image.Root, limits sandbox.Limits, user in
 		// With /tmp at most half of memory, a quarter here leaves a command room
 		// to run when both are full.
 		scratch("/dev/shm", min(limits.TemporaryBytes, limits.MemoryBytes/4)),
+		{Destination: guestwire.GuestDirectory, Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "nodev", "noexec", "mode=755", "size=1m"}},
 		{
 			Destination: sandbox.WorkspaceRoot, Type: "bind", Source: filepath.Join(bundle, launch.WorkspaceDirectory),
 			Options: []string{"bind", "rw", "nosuid", "nodev"},
