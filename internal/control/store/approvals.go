@@ -30,8 +30,11 @@ const approvalColumns = `id, tenant, owner, tool, digest, arguments, reasons, de
 
 func (a *Approval) fields() []any {
 	return []any{
-		&a.ID, &a.Tenant, &a.Owner, &a.Tool, &a.Digest, &a.Arguments, asJSON{&a.Reasons}, asJSON{&a.Destinations}, &a.SandboxID, &a.ConversationID, &a.RunID,
-		(*stamp)(&a.CreatedAt), (*stamp)(&a.ExpiresAt), &a.State, (*stamp)(&a.DecidedAt), &a.DecidedBy, &a.DecisionReason, (*stamp)(&a.UsedAt), &a.UsedBy, (*stamp)(&a.ClosedAt),
+		&a.ID, &a.Tenant, &a.Owner, &a.Tool, &a.Digest, &a.Arguments,
+		asJSON{&a.Reasons},
+		asJSON{&a.Destinations},
+		&a.SandboxID, &a.ConversationID, &a.RunID, (*stamp)(&a.CreatedAt), (*stamp)(&a.ExpiresAt),
+		&a.State, (*stamp)(&a.DecidedAt), &a.DecidedBy, &a.DecisionReason, (*stamp)(&a.UsedAt), &a.UsedBy, (*stamp)(&a.ClosedAt),
 	}
 }
 
