@@ -22,7 +22,7 @@ GOLANGCI_LINT := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/glovebox/golangci-lint-$
 AS_ROOT := -exec "'$(CURDIR)/scripts/as-root'"
 GO_TEST := go test $(AS_ROOT) -count=1 -p 1
 
-.PHONY: build install demo test test-integration test-setup test-image tools-image bench fuzz lint clean help
+.PHONY: build install demo test test-integration test-setup test-image tools-image mcp-clients bench fuzz lint clean help
 
 build: ## Build the four programs into bin/
 	go build -ldflags='-s -w' -o bin/ $(PROGRAMS:%=./cmd/%)
@@ -45,14 +45,17 @@ test-integration: test-setup ## Run the slow tests, which boot a virtual machine
 # The test images are built while Go compiles. Their own tests are what build them.
 test-setup:
 	scripts/need-packages ca-certificates curl e2fsprogs gcc git jq libc6-dev mmdebstrap postgresql python3
-	$(MAKE) --no-print-directory -j3 build test-image tools-image
+	$(MAKE) --no-print-directory -j3 build test-image tools-image mcp-clients
 
 test-image:
 	go test $(AS_ROOT) -count=1 -run '^TestImage' ./test/rig/testimage
 
-# Without micromamba, only the tests that need this image should fail.
+# Without micromamba, only the tests that need these two should fail.
 tools-image:
 	-go test $(AS_ROOT) -count=1 -run '^TestToolsImage' ./test/rig/testimage
+
+mcp-clients:
+	-go test $(AS_ROOT) -count=1 ./test/rig/mcpclient
 
 bench: build ## Measure time and memory, beside bare gVisor (uses sudo)
 	scripts/need-packages e2fsprogs

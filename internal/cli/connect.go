@@ -30,6 +30,8 @@ var localFlags = []string{"config", "data-dir", "verbose"}
 
 const notForClients = "it is for work on this machine, and this command calls a server"
 
+var errCAWithoutServer = errors.New("--ca-file is for a server, and none is named; give --server, or leave it out")
+
 // A serverAction is what a command does as a client.
 type serverAction func(ctx context.Context, c *client.Client, args []string) error
 
@@ -41,16 +43,35 @@ func (f *serverFlags) register(cmd *cobra.Command, otherwise string) {
 	textFlag(cmd.Flags(), &f.caFile, "ca-file", "trust the certificate authorities in this PEM `FILE` (default $"+caVariable+")")
 }
 
+func (f *serverFlags) named() bool { return f.url != "" || os.Getenv(serverVariable) != "" }
+
 // onServer makes cmd a client's command.
 func onServer(cmd *cobra.Command, action serverAction) *cobra.Command {
 	var f serverFlags
 	f.register(cmd, "http://"+config.DefaultListen)
 	// A hidden flag of the same name refuses each, and keeps it out of the help.
+	refusal := errors.New(notForClients + "; leave it out")
+	var dataDir string
 	for _, name := range localFlags {
-		cmd.Flags().BoolFunc(name, "", func(string) error { return errors.New(notForClients + "; leave it out") })
+		if name == "data-dir" {
+			textFlag(cmd.Flags(), &dataDir, name, "")
+		} else {
+			cmd.Flags().BoolFunc(name, "", func(string) error { return refusal })
+		}
 		cmd.Flags().Lookup(name).Hidden = true
 	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) error { return f.call(cmd.Context(), action, args) }
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if f.named() || !slices.Contains(privateSubjects, cmd.Parent().Name()) {
+			if dataDir != "" {
+				return fmt.Errorf("--data-dir: %w", refusal)
+			}
+		} else if c, err := connectNearby(cmd.Context(), dataDir); err != nil {
+			return err
+		} else if c != nil {
+			return action(cmd.Context(), c, args)
+		}
+		return f.call(cmd.Context(), action, args)
+	}
 	return cmd
 }
 
@@ -59,14 +80,14 @@ func hereOrOnServer(cmd *cobra.Command, global *globalFlags, here func(context.C
 	var f serverFlags
 	f.register(cmd, "none")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if f.url != "" || os.Getenv(serverVariable) != "" {
+		if f.named() {
 			if i := slices.IndexFunc(localFlags, cmd.Flags().Changed); i >= 0 {
 				return fmt.Errorf("--%s: %s; leave it out, or name no server with --server or %s", localFlags[i], notForClients, serverVariable)
 			}
 			return f.call(cmd.Context(), there, args)
 		}
 		if f.caFile != "" {
-			return errors.New("--ca-file is for a server, and none is named; give --server, or leave it out")
+			return errCAWithoutServer
 		}
 		s, err := global.newSession()
 		if err != nil {

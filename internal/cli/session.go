@@ -110,6 +110,7 @@ func (s *session) openData() (err error) {
 	if s.data, err = datadir.Open(path); err != nil {
 		return err
 	}
+	s.settings.DataDir = string(s.data)
 	s.catalog, err = images.Open(s.data.Catalog())
 	return s.data.Explain(err)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/control/plane"
 	"github.com/glovebox-sh/glovebox/internal/frontdoor/httpapi"
+	"github.com/glovebox-sh/glovebox/internal/frontdoor/mcp"
 	"github.com/glovebox-sh/glovebox/internal/tlsfiles"
 	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
 )
@@ -56,11 +57,33 @@ func Listen(settings *config.Settings) (l *Listener, err error) {
 	return l, nil
 }
 
+// Private returns a listener on a socket that only this process's user can reach.
+func Private(socket net.Listener, settings *config.Settings) *Listener {
+	return &Listener{Listener: localListener{socket}, settings: settings}
+}
+
+// localListener has its callers come from loopback, which is how auth_mode dev knows this machine's.
+type localListener struct{ net.Listener }
+
+func (localListener) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv6loopback} }
+
+func (l localListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return localConn{conn, l.Addr()}, err
+}
+
+type localConn struct {
+	net.Conn
+	from net.Addr
+}
+
+func (c localConn) RemoteAddr() net.Addr { return c.from }
+
 // Serve answers requests until ctx ends. Those under way then get the settings'
 // grace to finish, and after it an answer that says what became of them.
 func (l *Listener) Serve(ctx context.Context, control *plane.Plane, log *slog.Logger) error {
 	server := &http.Server{
-		Handler: route(control, log), TLSConfig: l.tls, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		Handler: route(ctx, control, log), TLSConfig: l.tls, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
 		// By default, one upload that waits for its sandbox would stall the rest of its connection.
 		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20, MaxReceiveBufferPerConnection: 32 << 20},
@@ -106,12 +129,14 @@ func (l *Listener) announce(log *slog.Logger) {
 	log.Info("listening", "url", scheme+"://"+l.Addr().String(), "auth_mode", l.settings.AuthMode)
 }
 
-func route(control *plane.Plane, log *slog.Logger) http.Handler {
+func route(stopping context.Context, control *plane.Plane, log *slog.Logger) http.Handler {
 	judge := control.JudgeHandler()
-	api := httpapi.New(httpapi.Services{
+	api := httpapi.NewWithDoor(httpapi.Services{
 		Authenticator: control.Authenticator, Keys: control.Keys, Catalog: control.Catalog, Images: control.Images,
 		Sandboxes: control.Sandboxes, Leases: control.Leases, Artifacts: control.Artifacts, Approvals: control.Approvals, Tools: control.Tools,
 		Store: control.Store, Ready: control.Ready, Log: log,
+	}, func(api http.Handler) httpapi.Door {
+		return httpapi.Door{Path: mcp.Path, MaxBody: mcp.MaxBodyBytes, Serve: mcp.NewHandler(stopping, api).Serve}
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == nodewire.JudgePath {

@@ -1,6 +1,7 @@
 package plane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -22,7 +23,8 @@ type child struct {
 
 func (c *child) start(ctx context.Context) error {
 	config, service := c.plane.config, c.plane.Sandboxes
-	settings := config.Settings.ForNode(string(config.Data))
+	// A private server has only its records in config.Data, and shares the nodes' directories.
+	settings := config.Settings.ForNode(cmp.Or(config.Settings.DataDir, string(config.Data)))
 	settings.NodeID = c.node.ID
 	process, err := embedded.StartSupervised(ctx, config.Programs, settings, service.Judge(c.node.ID), config.NodeLog)
 	if err != nil {

@@ -1,0 +1,79 @@
+package mcp
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/glovebox-sh/glovebox/client"
+)
+
+// result is a tool's reply, and what the adapter adds to it.
+type result struct {
+	fields map[string]json.RawMessage
+	notes  []string
+	image  *sdk.ImageContent
+}
+
+// text returns a field that is a string, or nothing.
+func (r *result) text(field string) (text string) {
+	_ = json.Unmarshal(r.fields[field], &text) // Any other field is nothing.
+	return text
+}
+
+func (r *result) forModel() *sdk.CallToolResult {
+	content := []sdk.Content{&sdk.TextContent{Text: r.describe()}}
+	if r.image != nil {
+		content = append(content, r.image)
+	}
+	if len(r.notes) > 0 {
+		r.fields[noteField] = encode(strings.Join(r.notes, " "))
+	}
+	return &sdk.CallToolResult{Content: content, StructuredContent: r.fields}
+}
+
+// describe writes long texts out as they are, since a model reads code badly
+// through JSON's escapes. They come last, so that none can pass for what precedes it.
+func (r *result) describe() string {
+	var head, tail strings.Builder
+	rest := maps.Clone(r.fields)
+	if reason := r.text("killed_by"); reason != "" {
+		fmt.Fprintf(&head, "The command was killed: %s.\n", reason)
+	} else if code, ok := r.fields["exit_code"]; ok {
+		fmt.Fprintf(&head, "The command exited with code %s.\n", code)
+	}
+	for _, note := range r.notes {
+		fmt.Fprintln(&head, note)
+	}
+	trust := r.text("trust")
+	for _, field := range []string{"text", "stdout", "stderr"} {
+		if text := r.text(field); text != "" {
+			fmt.Fprintf(&tail, "\n--- %s (%s) ---\n%s", field, trust, text)
+			delete(rest, field)
+		}
+	}
+	return head.String() + string(encode(rest)) + tail.String()
+}
+
+// failure has no structured content, which would have to fit the tool's schema.
+func failure(err error) *sdk.CallToolResult {
+	text := err.Error()
+	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Code != "" {
+		text = string(refusal.Code) + ": " + text
+	}
+	return &sdk.CallToolResult{IsError: true, Content: []sdk.Content{&sdk.TextContent{Text: text}}}
+}
+
+// encode leaves <, > and & readable.
+func encode[T string | map[string]json.RawMessage](value T) json.RawMessage {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // Every raw message here has been parsed.
+	return bytes.TrimSpace(text.Bytes())
+}
