@@ -106,10 +106,14 @@ func (c *Client) receive(ctx context.Context, r request, w io.Writer, from, to i
 	}
 	body := &upload{reader: response.Body}
 	count, err := io.Copy(w, io.LimitReader(body, to-from))
-	if body.failure.Load() != nil || err == nil && count < to-from {
-		return count, c.explain(ctx, cmp.Or(err, io.ErrUnexpectedEOF), true)
+	switch {
+	case count == to-from:
+		return count, nil
+	case err != nil && body.failure.Load() == nil:
+		// It is the writer's, and a repeat wouldn't help.
+		return count, err
 	}
-	return count, err
+	return count, c.explain(ctx, cmp.Or(err, io.ErrUnexpectedEOF), true)
 }
 
 // UploadOptions describe an upload. Each may be left out.

@@ -21,8 +21,8 @@ const maxNamesakes = 10_000
 // file's path. The name is the artifact's, sanitized, and numbered if it is taken:
 // nothing is ever replaced.
 func saveArtifact(ctx context.Context, c *client.Client, id, folder string) (path string, err error) {
-	err = stageArtifact(ctx, c, id, folder, func(staged string, found *client.Artifact) error {
-		name := safeNameOf(found)
+	err = stageArtifact(ctx, c, id, folder, 0o666, func(staged string, found *client.Artifact) error {
+		name := artifact.SafeName(cmp.Or(found.Filename, found.ID))
 		// The number goes before the whole of .tar.gz.
 		stem, _, _ := strings.Cut(name, ".")
 		path = filepath.Join(folder, name)
@@ -36,15 +36,13 @@ func saveArtifact(ctx context.Context, c *client.Client, id, folder string) (pat
 	return path, err
 }
 
-func safeNameOf(a *client.Artifact) string { return artifact.SafeName(cmp.Or(a.Filename, a.ID)) }
-
 // stageArtifact downloads an artifact to a hidden file in a folder. Only if that is
 // whole and has its digest is place called, to give it its name.
-func stageArtifact(ctx context.Context, c *client.Client, id, folder string, place func(staged string, found *client.Artifact) error) error {
+func stageArtifact(ctx context.Context, c *client.Client, id, folder string, mode fs.FileMode, place func(staged string, found *client.Artifact) error) error {
 	unwritable := func(err error) error {
 		return fmt.Errorf("can't write in %q: %w; name another folder", folder, cause(err))
 	}
-	file, err := os.OpenFile(filepath.Join(folder, stagingName(".")), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := os.OpenFile(filepath.Join(folder, stagingName(".")), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return unwritable(err)
 	}

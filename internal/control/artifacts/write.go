@@ -86,7 +86,7 @@ func (w writer) write(ctx context.Context, draft artifact.Draft) (_ Record, unus
 	case errors.Is(err, artifact.ErrIntegrity):
 		err = fault.ArtifactIntegrity.Errorf("the content that came doesn't have the sender's SHA-256, so nothing was stored; check the digest, and send it again")
 	case meter.failure != nil || interruption != nil:
-		err = cmp.Or(interruption, meter.failure)
+		err = cmp.Or(meter.failure, interruption)
 	default:
 		// Asking the store to tidy up would only delay the answer.
 		_, endErr := h.end(ctx, func(c *change) { c.ChargedBytes = max(meter.count, minCharge) })
