@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -247,9 +248,7 @@ func (b bucket) cutShort(t *testing.T, length int, after func(*http.Request)) ch
 		}
 		whole := httptest.NewRecorder()
 		server.ServeHTTP(whole, r)
-		for name, values := range whole.Header() {
-			w.Header()[name] = values
-		}
+		maps.Copy(w.Header(), whole.Header())
 		w.WriteHeader(whole.Code)
 		_, _ = w.Write(whole.Body.Next(length))
 		w.(http.Flusher).Flush()

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package s3 starts conda-forge's SeaweedFS for a test, as an S3 server on
-// loopback that asks for credentials. Starting takes some seconds, so share a
+// loopback that asks for credentials. Starting takes 16 s, mostly idle, so share a
 // server among cases, and give each a [Place].
 package s3
 
@@ -89,9 +89,7 @@ func (s *Server) start(tb testing.TB, program string) error {
 		// No flag moves these sockets.
 		tb.Cleanup(func() { os.Remove("/tmp/seaweedfs-" + service + "-grpc-" + ports[service+".port.grpc"] + ".sock") })
 	}
-	// A new master waits 15 s before it makes a second volume, so it must want only one at a time.
-	cmd.Env = []string{"HOME=" + directory, "TMPDIR=" + directory, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}
-	cmd.Dir, cmd.Stdout, cmd.Stderr = directory, log, log
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = directory, []string{"HOME=" + directory, "TMPDIR=" + directory}, log, log
 	ended, err := launch(tb, cmd)
 	if err != nil {
 		return err
@@ -105,9 +103,12 @@ func (s *Server) start(tb testing.TB, program string) error {
 	}); err != nil {
 		return err
 	}
-	if err := s.await(tb.Context(), ended); err != nil {
-		text, _ := os.ReadFile(log.Name()) // It only explains.
-		return fmt.Errorf("%w\n%s", err, text)
+	// A new server takes one object, and then no other until it is 15 s old.
+	for range 2 {
+		if err := s.await(tb.Context(), ended); err != nil {
+			text, _ := os.ReadFile(log.Name()) // It only explains.
+			return fmt.Errorf("%w\n%s", err, text)
+		}
 	}
 	return nil
 }

@@ -1,0 +1,2 @@
+// Package artifacts tests artifacts through a real server, on a directory and on S3.
+package artifacts
