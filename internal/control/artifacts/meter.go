@@ -37,7 +37,7 @@ func (m *meter) Read(data []byte) (int, error) {
 		m.failure = artifact.ErrTooLarge
 	case m.count > m.charged:
 		m.failure = m.hold.take(m.ctx, m.chargeAhead)
-	case err != nil && m.hold.timeLeft() < holdTrusted-renewInterval:
+	case err != nil:
 		// The store commits next, and this process may have been frozen while another took over.
 		m.failure = m.hold.renew(m.ctx)
 	}

@@ -85,6 +85,8 @@ func (w writer) write(ctx context.Context, draft artifact.Draft) (_ Record, unus
 		err = tooLarge
 	case errors.Is(err, artifact.ErrIntegrity):
 		err = fault.ArtifactIntegrity.Errorf("the content that came doesn't have the sender's SHA-256, so nothing was stored; check the digest, and send it again")
+	case errors.Is(interruption, errHoldLost):
+		err = errHoldLost
 	case meter.failure != nil || interruption != nil:
 		err = cmp.Or(meter.failure, interruption)
 	default:
