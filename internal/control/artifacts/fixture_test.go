@@ -49,11 +49,15 @@ type fixture struct {
 type flakyStore struct {
 	artifact.Store
 	down atomic.Bool
+	// blind stands for a store that can't see a Put until it ends, as S3 can't a small one.
+	blind atomic.Bool
 }
 
 func (s *flakyStore) Delete(ctx context.Context, tenant, id string) error {
 	if s.down.Load() {
 		return artifact.ErrUnavailable
+	} else if s.blind.Load() {
+		return nil
 	}
 	return s.Store.Delete(ctx, tenant, id)
 }
