@@ -69,6 +69,8 @@ type EnvironmentRules struct {
 // OutputRules cap a command's stdout and stderr together.
 type OutputRules struct {
 	MaximumBytes int64 `json:"maximum_bytes,omitzero"`
+	// InlineBytes is the most of one stream that a result holds.
+	InlineBytes int64 `json:"inline_bytes,omitzero"`
 }
 
 // Policies is [Client.Classes] for policies.

@@ -19,7 +19,7 @@ import (
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/control/environment"
-	"github.com/glovebox-sh/glovebox/internal/frontdoor/httpapi"
+	"github.com/glovebox-sh/glovebox/internal/control/tools"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -204,7 +204,7 @@ func (s *session) runIn(ctx context.Context, handle sandbox.Handle, j job) error
 		copyErr = receiveOutput(running, destination, files, result)
 	}
 	if j.json {
-		printed := runResult{CommandResult: httpapi.NewCommandResult(j.command.ID, result)}
+		printed := runResult{CommandResult: tools.NewCommandResult(j.command.ID, result)}
 		if copyErr != nil {
 			say("%v", copyErr)
 			printed.OutError = copyErr.Error()
@@ -219,7 +219,7 @@ func (s *session) runIn(ctx context.Context, handle sandbox.Handle, j job) error
 
 // runResult is what --json prints.
 type runResult struct {
-	httpapi.CommandResult
+	tools.CommandResult
 	// OutError says why --out could not copy every file.
 	OutError string `json:"out_error,omitempty"`
 }

@@ -34,6 +34,7 @@ func (s *Settings) validate() error {
 		s.blameField("capacity", s.Capacity.Validate()),
 		oneOf(s, "on_quota", s.OnQuota, sandbox.QuotaKill, sandbox.QuotaError),
 		s.sizeUpTo("output.maximum_bytes", s.Output.MaximumBytes, sandbox.MaxOutputBytes),
+		s.Blame("output.inline_bytes", CheckInlineBytes("output.inline_bytes", s.Output.InlineBytes)),
 		s.sizeUpTo("filesystem.upload_bytes", s.Filesystem.UploadBytes, sandbox.HardCeilings().WorkspaceBytes),
 		s.sizeUpTo("filesystem.download_bytes", s.Filesystem.DownloadBytes, sandbox.HardCeilings().WorkspaceBytes),
 		s.sizeUpTo("filesystem.max_file_bytes", s.Filesystem.MaxFileBytes, sandbox.HardCeilings().WorkspaceBytes),
@@ -45,6 +46,14 @@ func (s *Settings) validate() error {
 		s.checkArtifacts(),
 		s.checkApprovals(),
 	)
+}
+
+// CheckInlineBytes refuses an inline limit that leaves an excerpt no room for its marker.
+func CheckInlineBytes(name string, limit sandbox.Bytes) error {
+	if limit < 1<<10 || limit > sandbox.MaxOutputBytes {
+		return fmt.Errorf("%s is %s; it must be from 1KiB to %s", name, limit, sandbox.Bytes(sandbox.MaxOutputBytes))
+	}
+	return nil
 }
 
 // checkFilter tries each entry alone first, so as to blame its own line.

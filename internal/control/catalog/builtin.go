@@ -33,10 +33,8 @@ func isBuiltIn(name string) bool {
 // tenant's configuration may name them.
 func (tx *change) seed(ctx context.Context) error {
 	c := tx.catalog
-	network := NetworkSpec{Access: Deny, PackageInstall: Access(c.settings.Network.PackageInstall), Destinations: new(flatten(c.settings.GrantedEgress()))}
-	if len(*network.Destinations) > 0 {
-		network.Access = Allow
-	}
+	access, packageInstall, destinations := c.settings.BuiltInNetwork()
+	network := NetworkSpec{Access: Access(access), PackageInstall: Access(packageInstall), Destinations: new(flatten(destinations))}
 	for _, b := range builtIns {
 		_, _, err := c.Classes().publish(ctx, tx, ClassSpec{Name: b.name, Workspace: b.workspace, NodePool: config.DefaultPool})
 		// The settings have been checked, but for their image.

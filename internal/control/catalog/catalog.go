@@ -61,8 +61,9 @@ func (c *Catalog) Resolve(ctx context.Context, tenant, configurationID string) (
 	if err := errors.Join(classErr, policyErr); err != nil {
 		return Resolved{}, err
 	}
+	granted, held := c.egress.grant(policy.Network)
 	return Resolved{
-		ConfigurationID: whole.ID, Class: class, Policy: policy, Egress: c.egress.grant(policy.Network),
+		ConfigurationID: whole.ID, Class: class, Policy: policy, Egress: granted.policy(), HeldPackages: held,
 		IdleTimeout: sandbox.Duration(whole.IdleTimeout), MaximumLifetime: sandbox.Duration(whole.MaximumLifetime),
 	}, nil
 }

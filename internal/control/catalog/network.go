@@ -112,14 +112,25 @@ func (o operatorEgress) choose(spec NetworkSpec) (NetworkRules, error) {
 	return network, nil
 }
 
-// grant returns what has both yeses today.
-func (o operatorEgress) grant(network NetworkRules) egress.Policy {
+// grant returns what has both yeses today, and the part of it for which a person
+// must approve of package installs.
+func (o operatorEgress) grant(network NetworkRules) (granted, held endpoints) {
 	if network.Access != Allow && network.Access != Approval {
-		return egress.Policy{Mode: egress.Deny}
+		return nil, nil
 	}
-	// What needs approval can be granted only where a person sees every command that asks.
-	if network.PackageInstall == Allow || network.PackageInstall == Approval && network.Access == Approval {
-		return o.listed.intersect(network.Destinations).policy()
+	unmarked, all := o.unmarked.intersect(network.Destinations), o.listed.intersect(network.Destinations)
+	if network.PackageInstall == Allow {
+		return all, nil
+	} else if network.PackageInstall != Approval {
+		return unmarked, nil
 	}
-	return o.unmarked.intersect(network.Destinations).policy()
+	return all, slices.DeleteFunc(slices.Clone(all), unmarked.covers)
+}
+
+// Destinations returns the snapshot's egress as host:port, sorted.
+func (r Resolved) Destinations() []string { return flatten(r.Egress) }
+
+// Narrow returns those of the snapshot's destinations that are in a list.
+func (r Resolved) Narrow(list []string) []egress.Destination {
+	return endpoints(r.Destinations()).intersect(sortedSet(list)).policy().Destinations
 }

@@ -64,6 +64,7 @@ type EnvironmentSpec struct {
 // OutputSpec becomes [OutputRules].
 type OutputSpec struct {
 	MaximumBytes *Size `json:"maximum_bytes,omitempty" yaml:"maximum_bytes" doc:"For stdout and stderr together. The default is the operator's."`
+	InlineBytes  *Size `json:"inline_bytes,omitempty" yaml:"inline_bytes" doc:"The most of one stream that a result holds. The rest goes to an artifact."`
 }
 
 // rules is the content of a policy's revision. Its digest is that of this JSON.
@@ -88,9 +89,12 @@ func (tx *change) draftPolicy(_ context.Context, spec PolicySpec) (draft store.R
 			MaxFileBytes:  spec.Filesystem.MaxFileBytes.bytesOr(settings.Filesystem.MaxFileBytes),
 			OnQuota:       cmp.Or(spec.Filesystem.OnQuota, settings.OnQuota),
 		},
-		Network:          network,
-		Environment:      EnvironmentRules{AllowCaller: valueOr(spec.Environment.AllowCaller, true)},
-		Output:           OutputRules{MaximumBytes: spec.Output.MaximumBytes.bytesOr(settings.Output.MaximumBytes)},
+		Network:     network,
+		Environment: EnvironmentRules{AllowCaller: valueOr(spec.Environment.AllowCaller, true)},
+		Output: OutputRules{
+			MaximumBytes: spec.Output.MaximumBytes.bytesOr(settings.Output.MaximumBytes),
+			InlineBytes:  spec.Output.InlineBytes.bytesOr(settings.Output.InlineBytes),
+		},
 		SecretReferences: sortedSet(spec.SecretReferences),
 	}
 	largestFile := sandbox.HardCeilings().WorkspaceBytes
@@ -103,6 +107,7 @@ func (tx *change) draftPolicy(_ context.Context, spec PolicySpec) (draft store.R
 		oneOf("filesystem.on_quota", policy.Filesystem.OnQuota, sandbox.QuotaKill, sandbox.QuotaError),
 		networkErr,
 		sizeUpTo("output.maximum_bytes", policy.Output.MaximumBytes, sandbox.MaxOutputBytes),
+		refuseNamed("", config.CheckInlineBytes("output.inline_bytes", policy.Output.InlineBytes)),
 		tx.checkSecretReferences(spec.SecretReferences),
 	); err != nil {
 		return draft, err

@@ -18,6 +18,8 @@ type Resolved struct {
 	Policy          Policy `json:"policy"`
 	// Egress is what has the yes of both the operator and the policy.
 	Egress egress.Policy `json:"egress"`
+	// HeldPackages is the part of Egress that is given only with an approval of package installs.
+	HeldPackages []string `json:"held_packages,omitempty" doc:"The destinations of egress that need an approval of package_install."`
 	// These two apply only if the configuration has been deleted.
 	IdleTimeout     sandbox.Duration `json:"idle_timeout"`
 	MaximumLifetime sandbox.Duration `json:"maximum_lifetime"`
@@ -116,4 +118,5 @@ type EnvironmentRules struct {
 // OutputRules cap what a command may print.
 type OutputRules struct {
 	MaximumBytes sandbox.Bytes `json:"maximum_bytes"`
+	InlineBytes  sandbox.Bytes `json:"inline_bytes"`
 }

@@ -3,12 +3,17 @@
 package fault
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
 // A Code classes an error by what the caller should do about it. Test for one
@@ -41,6 +46,8 @@ const (
 	ApprovalInvalid Code = "ApprovalInvalid"
 	// ArtifactIntegrity means that bytes changed on their way, and nothing was stored.
 	ArtifactIntegrity Code = "ArtifactIntegrityError"
+	// Internal means a failure of which a caller may know nothing more.
+	Internal Code = "InternalError"
 	// Unavailable means that control, or something that it needs, is down or busy.
 	Unavailable Code = "ServiceUnavailable"
 )
@@ -89,6 +96,22 @@ func (e *Error) With(name string, value any) *Error {
 func (e *Error) Because(cause error) *Error {
 	e.Cause = cause
 	return e
+}
+
+// Public returns any error as a caller may see it, in a copy that may be changed.
+func Public(err error) *Error {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return &Error{Code: known.Code, Message: known.Message, Details: maps.Clone(known.Details), Cause: known.Cause}
+	}
+	switch port, ok := errors.AsType[*sandbox.Error](err); {
+	case ok:
+		return &Error{Code: Code(port.Code), Message: port.Message}
+	case errors.Is(err, context.Canceled):
+		return Unavailable.Errorf("the request was interrupted, as when the service shuts down; try again")
+	case errors.Is(err, context.DeadlineExceeded):
+		return Unavailable.Errorf("something that the service needs did not answer in time; try again").Because(err)
+	}
+	return Internal.Errorf("the service failed; its log says why").Because(err)
 }
 
 // Field returns an [Invalid] error about a field, given by its dotted name. The

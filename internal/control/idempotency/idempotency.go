@@ -44,7 +44,10 @@ type Operation struct {
 }
 
 // Once returns the operation of a request that has no key, and so no repeats.
-func Once() *Operation { return &Operation{record: store.Operation{ID: NewID()}} }
+func Once() *Operation { return Named(NewID()) }
+
+// Named returns the operation of a request that has an id of its own, in place of a key.
+func Named(id string) *Operation { return &Operation{record: store.Operation{ID: id}} }
 
 // Begin returns the operation that a caller's key stands for. The fingerprint
 // tells a repeat from a different request.

@@ -94,11 +94,7 @@ func (s *Service) Release(ctx context.Context, caller auth.Principal, id string,
 		if err := cmp.Or(err, sandboxes.CheckEpoch(run, epoch)); err != nil {
 			return err
 		}
-		if now := store.Now(); now.Before(run.ExpiresAt) {
-			run.ExpiresAt = now
-			c.Note("lease.released", map[string]any{"run_id": id, "lease_epoch": epoch})
-		}
-		return cmp.Or(c.SaveRun(ctx, run), c.EndRun(ctx, id, sandboxes.EndLeaseReleased))
+		return c.Release(ctx, run, map[string]any{})
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/control/idempotency"
+	"github.com/glovebox-sh/glovebox/internal/control/tools"
 )
 
 // Every replica does every chore. They are safe to do at once, so there is no
@@ -84,6 +85,8 @@ func (p *Plane) purge(ctx context.Context) (failure error) {
 		note(p.Store.PurgeSandboxes(ctx, before))
 		note(p.Store.PurgeRuns(ctx, before))
 		note(p.Store.PurgeOperations(ctx, now.Add(-idempotency.Retention)))
+		note(p.Store.PurgeBridges(ctx, now.Add(-tools.JournalRetention)))
+		note(p.Store.PurgeJournals(ctx, now.Add(-tools.JournalRetention)))
 		note(p.Store.PurgeConversations(ctx, now.Add(-conversationRetention)))
 	}
 	return failure

@@ -149,6 +149,9 @@ func (p *Plane) openServices(ctx context.Context) (err error) {
 	if p.Approvals, err = p.openApprovals(ctx); err != nil {
 		return err
 	}
+	p.Tools = tools.New(tools.Config{
+		Store: p.Store, Trail: p.trail, Catalog: p.Catalog, Sandboxes: p.Sandboxes, Artifacts: p.Artifacts, Approvals: p.Approvals, Log: log,
+	})
 	return nil
 }
 

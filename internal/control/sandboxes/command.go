@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/glovebox-sh/glovebox/internal/control/catalog"
 	"github.com/glovebox-sh/glovebox/internal/control/environment"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -24,6 +23,9 @@ type Command struct {
 	Stdin          []byte
 	Environment    map[string]string
 	Network        bool
+	// PackageInstall asks for the network, with the destinations that are marked so.
+	PackageInstall bool
+	Bridge         bool
 }
 
 // argv returns what runs, and the field that it came from.
@@ -37,8 +39,8 @@ func (c Command) argv(shell string) ([]string, string) {
 	return c.Argv, "command"
 }
 
-// check refuses what no sandbox would run, before one is started for it.
-func (s *Service) check(c Command) error {
+// Check refuses what no sandbox would run, before one is started for it.
+func (s *Service) Check(c Command) error {
 	invalid := func(field string, err error) error {
 		if err == nil {
 			return nil
@@ -72,12 +74,9 @@ func (c Command) forNode(ctx context.Context, id string, box live) (sandbox.Comm
 	if len(c.Environment) > 0 && !policy.Environment.AllowCaller {
 		return sandbox.Command{}, fault.Forbidden.Errorf("the policy %q lets no caller set variables; leave env out", policy.Name).With("field", "env")
 	}
-	if err := checkNetwork(box.Sandbox); c.Network && err != nil {
-		return sandbox.Command{}, err.With("field", "network")
-	}
 	command := sandbox.Command{
 		ID: id, WorkingDirectory: c.WorkingDirectory, Environment: maps.Clone(c.Environment), RunDeadline: box.Run.Deadline,
-		Stdin: c.Stdin, MaximumOutputBytes: int64(policy.Output.MaximumBytes), Network: c.Network,
+		Stdin: c.Stdin, MaximumOutputBytes: int64(policy.Output.MaximumBytes), Network: c.Network || c.PackageInstall, Bridge: c.Bridge,
 	}
 	maps.DeleteFunc(command.Environment, func(name, _ string) bool { return environment.Synthesized(name) })
 	if c.TimeoutSeconds != nil {
@@ -95,18 +94,6 @@ func (c Command) forNode(ctx context.Context, id string, box live) (sandbox.Comm
 	return command, nil
 }
 
-func checkNetwork(box Sandbox) *fault.Error {
-	switch policy := box.Snapshot.Policy; {
-	case policy.Network.Access == catalog.Approval:
-		return fault.Forbidden.Errorf("the policy %q gives the network only with an approval, and this release has no way to give one; use a policy whose network.access is allow", policy.Name)
-	case policy.Network.Access != catalog.Allow:
-		return fault.Forbidden.Errorf("the policy %q denies the network; use a configuration whose policy allows it, or start the service with --allow HOST:PORT", policy.Name)
-	case !box.HasEgress:
-		return fault.Forbidden.Errorf("the policy %q allows the network, but no destination has the operator's yes too; the operator must list one under egress", policy.Name)
-	}
-	return nil
-}
-
 // maxAuditedArgvBytes caps the part of a command's arguments that its event holds.
 const maxAuditedArgvBytes = 8 << 10
 
@@ -114,6 +101,9 @@ const maxAuditedArgvBytes = 8 << 10
 func audited(command sandbox.Command) map[string]any {
 	details := map[string]any{
 		"command_id": command.ID, "working_directory": cmp.Or(command.WorkingDirectory, "."), "network": command.Network, "stdin_bytes": len(command.Stdin),
+	}
+	if command.Bridge {
+		details["bridge"] = true
 	}
 	if len(command.Environment) > 0 {
 		details["env"], _ = within(slices.Sorted(maps.Keys(command.Environment)), maxAuditedArgvBytes)

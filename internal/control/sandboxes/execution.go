@@ -1,7 +1,6 @@
 package sandboxes
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -9,7 +8,6 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/budget"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
-	"github.com/glovebox-sh/glovebox/internal/control/idempotency"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -17,7 +15,8 @@ import (
 // keeps the command and its output, so any replica can give out a hold on it.
 // Call [Execution.Close] when done.
 type Execution struct {
-	CommandID, SandboxID string
+	CommandID string
+	Sandbox   Sandbox
 
 	service    *Service
 	box        live
@@ -32,59 +31,6 @@ type Result struct {
 	sandbox.Result
 	// Reset says what has been lost since the last result, if anything.
 	Reset string
-}
-
-// Run starts a command. If ctx ends before it does, it is killed, unless the
-// operation is repeatable: then it runs on, for the repeat to find.
-func (s *Service) Run(ctx context.Context, caller auth.Principal, operation *idempotency.Operation, address Address, command Command) (_ *Execution, err error) {
-	if err := cmp.Or(caller.Require(auth.SandboxExecute), s.check(command)); err != nil {
-		return nil, err
-	}
-	box, err := s.targetOf(ctx, caller, operation, address)
-	if err != nil {
-		return nil, err
-	}
-	forNode, err := command.forNode(ctx, operation.ID(), box)
-	if err != nil {
-		return nil, err
-	}
-	// A command id runs once on each sandbox, so the sandbox must be settled first.
-	if operation.Target() == "" {
-		if err := operation.Aim(ctx, box.ID); err != nil {
-			return nil, err
-		}
-		if operation.Target() != box.ID {
-			return s.Run(ctx, caller, operation, address, command)
-		}
-	}
-	if err := ctx.Err(); err != nil && !operation.Repeatable() {
-		return nil, err
-	}
-	holding, release := s.outlasting(ctx)
-	e := s.newExecution(holding, release, box, forNode.ID)
-	if e.attachment, err = box.node.Start(holding, box.handle, forNode); err != nil {
-		defer e.Close()
-		return nil, e.explain(err)
-	}
-	started := eventBy(caller, box.Record, "command.started", audited(forNode))
-	started.Once = "started/" + e.CommandID
-	s.config.Trail.Note(started)
-	if !operation.Repeatable() {
-		stop := context.AfterFunc(ctx, func() {
-			if s.life.Err() == nil {
-				_ = box.node.Cancel(holding, box.handle, e.CommandID) // A node that can't be told kills it once nobody is attached.
-			}
-		})
-		e.closers = append(e.closers, func() { stop() })
-	}
-	return e, nil
-}
-
-func (s *Service) targetOf(ctx context.Context, caller auth.Principal, operation *idempotency.Operation, address Address) (live, error) {
-	if id := operation.Target(); id != "" {
-		return s.reach(ctx, caller, Address{SandboxID: id})
-	}
-	return s.open(ctx, caller, address)
 }
 
 // Attach returns a hold on a command that is waiting, running or lately finished.
@@ -125,7 +71,7 @@ func (s *Service) Cancel(ctx context.Context, caller auth.Principal, address Add
 func (s *Service) newExecution(ctx context.Context, release func(), box live, commandID string) *Execution {
 	output := s.output.Claim(box.Tenant)
 	return &Execution{
-		CommandID: commandID, SandboxID: box.ID, service: s, box: box, ctx: ctx, output: output,
+		CommandID: commandID, Sandbox: box.Sandbox, service: s, box: box, ctx: ctx, output: output,
 		closers: []func(){release, output.Release, s.activity.begin(box.Record)},
 	}
 }
@@ -140,9 +86,9 @@ func (e *Execution) Close() {
 	}
 }
 
-// Wait passes the command's events after a number to sink, which may be nil, and
-// returns its result. Call it at most once.
-func (e *Execution) Wait(after int64, sink sandbox.Sink) (Result, error) {
+// Wait passes the command's events to sink, which may be nil, and returns its
+// result. Call it at most once.
+func (e *Execution) Wait(sink sandbox.Sink) (Result, error) {
 	var last int64
 	var overloaded bool
 	unseen := func(event sandbox.Event) {
@@ -152,7 +98,7 @@ func (e *Execution) Wait(after int64, sink sandbox.Sink) (Result, error) {
 		last = event.Number
 		if overloaded = !e.output.Take(int64(len(event.Data))); overloaded {
 			e.Close()
-		} else if last > after && sink != nil {
+		} else if sink != nil {
 			sink(event)
 		}
 	}
@@ -175,6 +121,9 @@ func (e *Execution) Wait(after int64, sink sandbox.Sink) (Result, error) {
 	return e.conclude(result), nil
 }
 
+// retryInterval is the pause between attempts to reach a running command's node.
+const retryInterval = 200 * time.Millisecond
+
 // reattach tries to get back to the node for as long as that waits for its callers.
 func (e *Execution) reattach() (err error) {
 	for deadline := time.Now().Add(sandbox.ReattachWindow); ; {
@@ -183,7 +132,7 @@ func (e *Execution) reattach() (err error) {
 			return err
 		}
 		select {
-		case <-time.After(200 * time.Millisecond):
+		case <-time.After(retryInterval):
 		case <-e.ctx.Done():
 			return e.ctx.Err()
 		}
@@ -206,5 +155,5 @@ func (e *Execution) explain(err error) error {
 
 // leftOpen names the command in an error after which it may still be running.
 func (e *Execution) leftOpen(err *fault.Error) error {
-	return err.With("sandbox_id", e.SandboxID).With("command_id", e.CommandID)
+	return err.With("sandbox_id", e.Sandbox.ID).With("command_id", e.CommandID)
 }

@@ -71,6 +71,8 @@ type Upload struct {
 	// Size, if it is known, lets a file over the cap be refused before it is sent.
 	Size       int64
 	Executable bool
+	// ByTool says that the content is a model's own text.
+	ByTool bool
 }
 
 // Write replaces or creates a file, atomically, with its parents.
@@ -81,7 +83,7 @@ func (f Files) Write(ctx context.Context, upload Upload) (transfer sandbox.Trans
 		if upload.Size > limit {
 			return tooLarge
 		}
-		transfer, err = files.Write(ctx, upload.Path, upload.Content, sandbox.WriteOptions{MaxBytes: limit, Executable: upload.Executable})
+		transfer, err = files.Write(ctx, upload.Path, upload.Content, sandbox.WriteOptions{MaxBytes: limit, Executable: upload.Executable, ByTool: upload.ByTool})
 		if errors.Is(err, sandbox.ErrTooLarge) {
 			return tooLarge
 		} else if err == nil {

@@ -1,10 +1,13 @@
 package sandboxes
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
+	"github.com/glovebox-sh/glovebox/internal/control/catalog"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/control/idempotency"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
@@ -29,6 +32,31 @@ func (s *Service) Get(ctx context.Context, caller auth.Principal, address Addres
 		return Sandbox{}, err
 	}
 	return withSnapshot(record)
+}
+
+// Locate returns the sandbox at an address, which may have ended, to a service that
+// has checked the caller's scope. It starts none: a conversation without a live one
+// has no record, and the snapshot that its next would get.
+func (s *Service) Locate(ctx context.Context, caller auth.Principal, address Address) (box Sandbox, err error) {
+	if err := (Request{ConversationID: address.ConversationID, ConfigurationID: address.ConfigurationID}).validate(); err != nil {
+		return box, err
+	}
+	record, err := s.find(ctx, caller, address)
+	if address.ConversationID != "" && (errors.Is(err, fault.NotFound) || err == nil && record.State == store.Ended) {
+		box.Snapshot, err = s.config.Catalog.Resolve(ctx, caller.Tenant, cmp.Or(address.ConfigurationID, record.ConfigurationID, catalog.DefaultConfiguration))
+		return box, err
+	} else if err != nil {
+		return box, err
+	}
+	return withSnapshot(record)
+}
+
+// Relative takes a path as a command in the sandbox might print it.
+func Relative(path string) string {
+	if path == sandbox.WorkspaceRoot || path == sandbox.WorkspaceRoot+"/" {
+		return "."
+	}
+	return strings.TrimPrefix(path, sandbox.WorkspaceRoot+"/")
 }
 
 // List returns a page of the caller's live sandboxes that have all of the labels, oldest first.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 )
@@ -44,4 +45,33 @@ func checkLease(ctx context.Context, q store.Queries, record Record) error {
 	}
 	_, err := HeldRun(ctx, q, record.Tenant, record.Owner, record.RunID, record.LeaseEpoch)
 	return err
+}
+
+// Suspend releases the lease that a sandbox was made under, which destroys the
+// run's sandboxes, and reports whether there is such a lease. It leaves a later one alone.
+func (s *Service) Suspend(ctx context.Context, record Record, approvalID string) (bool, error) {
+	if !record.Leased {
+		return false, nil
+	}
+	ctx, cancel := cleanup(ctx)
+	defer cancel()
+	return true, s.Change(ctx, auth.Principal{Tenant: record.Tenant, Owner: record.Owner}, func(c *Change) error {
+		run, err := FindRun(ctx, c.Queries, record.Tenant, record.Owner, record.RunID)
+		if err != nil || run.Epoch != record.LeaseEpoch {
+			return err
+		}
+		return c.Release(ctx, run, map[string]any{"approval_id": approvalID})
+	})
+}
+
+// Release ends the lease of one of the caller's runs, and its sandboxes.
+func (c *Change) Release(ctx context.Context, run store.Run, details map[string]any) error {
+	if now := store.Now(); now.Before(run.ExpiresAt) {
+		run.ExpiresAt, details["run_id"], details["lease_epoch"] = now, run.ID, run.Epoch
+		c.Note("lease.released", details)
+	}
+	if err := c.SaveRun(ctx, run); err != nil {
+		return err
+	}
+	return c.EndRun(ctx, run.ID, EndLeaseReleased)
 }

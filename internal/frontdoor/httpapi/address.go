@@ -8,7 +8,6 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
-	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
 // The two ways in which a path names a sandbox.
@@ -52,8 +51,5 @@ func (c *call) addressWith(configurationID string) (sandboxes.Address, error) {
 
 // workspacePath takes a path as a command in the sandbox might print it.
 func workspacePath(path string) string {
-	if path == sandbox.WorkspaceRoot || path == sandbox.WorkspaceRoot+"/" {
-		return "."
-	}
-	return strings.TrimPrefix(path, sandbox.WorkspaceRoot+"/")
+	return sandboxes.Relative(path)
 }

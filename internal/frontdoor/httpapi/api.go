@@ -67,6 +67,7 @@ func New(services Services) http.Handler {
 	a.addServiceRoutes()
 	a.addSandboxRoutes()
 	a.addCommandRoutes()
+	a.addToolRoutes()
 	a.addFileRoutes()
 	a.addArtifactRoutes()
 	a.addApprovalRoutes()

@@ -80,6 +80,9 @@ func (a *api) dispatch(c *call) (err error) {
 	if escaped := r.URL.EscapedPath(); escaped != path.Clean(escaped) {
 		return fault.NotFound.Errorf("the path %.200q has an empty part, or one of dots; check the ids in it", escaped)
 	}
+	if err := spellTool(c); err != nil {
+		return err
+	}
 	if _, pattern := a.mux.Handler(r); pattern != "" {
 		a.mux.ServeHTTP(c.writer, r)
 		return nil

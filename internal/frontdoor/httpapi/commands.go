@@ -3,6 +3,7 @@ package httpapi
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -10,6 +11,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
+	"github.com/glovebox-sh/glovebox/internal/control/tools"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -26,12 +28,19 @@ type commandRequest struct {
 	StdinBase64      []byte            `json:"stdin_base64,omitempty"`
 	Env              map[string]string `json:"env,omitempty"`
 	Network          bool              `json:"network,omitempty" doc:"Ask for the destinations that the policy allows."`
+	PackageInstall   bool              `json:"package_install,omitempty" doc:"Ask for the network, with the destinations that are marked package_install."`
+	ApprovalID       string            `json:"approval_id,omitempty" doc:"To repeat a command that was answered 202. All else must be as it was."`
+	InlineBytes      int64             `json:"inline_bytes,omitempty" doc:"It lowers how much of each stream the result holds, to no less than 1024."`
+	Bridge           *tools.Bridge     `json:"bridge,omitempty" doc:"Lets the command call tools. {} gives it Glovebox's own."`
 	ConfigurationID  string            `json:"configuration_id,omitempty" doc:"Only in a conversation: the configuration of its sandbox."`
 }
 
-func (commandRequest) advise(field string) string {
-	if field == "command" {
+func (commandRequest) Advise(field string) string {
+	switch field {
+	case "command":
 		return `takes an array of strings, like ["python3", "script.py"]; give a command line as shell instead`
+	case "bridge":
+		return `takes an object; give {} for Glovebox's own tools, or add yours, like {"tools": [{"name": "search"}]}`
 	}
 	return ""
 }
@@ -43,35 +52,40 @@ type commandState struct {
 	State     string `json:"state" doc:"running, which includes waiting for its turn, or finished."`
 }
 
-type finishedCommand struct {
-	CommandResult
-	SandboxID string `json:"sandbox_id"`
-	State     string `json:"state" enum:"finished"`
-}
-
 type outputEvent struct {
 	Text string `json:"text"`
 	// An event may begin or end inside a character.
 	Base64 []byte `json:"base64,omitempty"`
 }
 
-type commandParameters struct {
+// CommandPlace is the parameters of every route on a command that exists.
+type CommandPlace struct {
+	CommandID   string `path:"command_id" maxLength:"128"`
+	InlineBytes int64  `query:"inline_bytes" minimum:"1024" doc:"It lowers how much of each stream the result holds."`
+}
+
+type callParameters struct {
 	CommandID string `path:"command_id" maxLength:"128"`
+	CallID    string `path:"call_id" maxLength:"128"`
 }
 
 type commandEventParameters struct {
-	CommandID   string `path:"command_id" maxLength:"128"`
-	After       int64  `query:"after" minimum:"0" doc:"The id of the last event seen."`
-	LastEventID int64  `header:"Last-Event-ID" minimum:"0" doc:"The same, as an EventSource sends it."`
+	CommandPlace
+	After       int64 `query:"after" minimum:"0" doc:"The id of the last event seen."`
+	LastEventID int64 `header:"Last-Event-ID" minimum:"0" doc:"The same, as an EventSource sends it."`
 }
 
-const eventsDescription = "The events are started {command_id, sandbox_id}, then stdout and stderr {text, base64?} with ids, and last result or error."
+const eventsDescription = "The events are started {command_id, sandbox_id}, then stdout and stderr {text, base64?} with ids, and last result, suspended or error. " +
+	"With a bridge there are also waiting {call_id, call, arguments, approval_id} and call {call_id, call, arguments}."
 
 func (a *api) addCommandRoutes() {
-	finished, events := a.jsonContent(finishedCommand{})[jsonType], &huma.MediaType{Schema: &huma.Schema{Type: huma.TypeString}}
+	finished, events := a.jsonContent(tools.Finished{})[jsonType], &huma.MediaType{Schema: &huma.Schema{Type: huma.TypeString}}
 	answers := func(description string, content map[string]*huma.MediaType) func(*huma.Operation) {
 		return func(operation *huma.Operation) {
 			operation.Responses["200"] = &huma.Response{Description: description, Content: content}
+			if content[jsonType] != nil {
+				a.documentPending(operation)
+			}
 		}
 	}
 	run := route{
@@ -100,6 +114,14 @@ func (a *api) addCommandRoutes() {
 	for _, r := range bothWays(route{pattern: "POST /commands/{command_id}/cancel", id: "cancelCommand", summary: "Kill a command, and get its result", scope: auth.SandboxExecute}) {
 		handleJSON(a, r, a.cancelCommand)
 	}
+	for _, r := range bothWays(route{
+		pattern: "PUT /commands/{command_id}/calls/{call_id}", id: "answerCall", summary: "Answer a script's call of a declared tool",
+		scope: auth.SandboxExecute, maxBody: 2 * tools.MaxResultBytes,
+	}) {
+		handleJSON(a, r, func(c *call, p *callParameters, answer tools.CallAnswer) (*nothing, error) {
+			return nil, a.Tools.Answer(c, c.caller, c.address(), p.CommandID, p.CallID, answer)
+		})
+	}
 }
 
 func (a *api) runCommand(c *call, _ *nothing, body commandRequest) (*huma.StreamResponse, error) {
@@ -109,95 +131,94 @@ func (a *api) runCommand(c *call, _ *nothing, body commandRequest) (*huma.Stream
 	}
 	command := sandboxes.Command{
 		Argv: body.Command, Shell: body.Shell, Python: body.Python, WorkingDirectory: workspacePath(body.WorkingDirectory),
-		TimeoutSeconds: body.TimeoutSeconds, Stdin: body.StdinBase64, Environment: body.Env, Network: body.Network,
+		TimeoutSeconds: body.TimeoutSeconds, Stdin: body.StdinBase64, Environment: body.Env, Network: body.Network, PackageInstall: body.PackageInstall,
 	}
 	if body.Stdin != nil && body.StdinBase64 != nil {
 		return nil, fault.ToolInvalid.Errorf("the request has both stdin and stdin_base64; give one").With("field", "stdin")
 	} else if body.Stdin != nil {
 		command.Stdin = []byte(*body.Stdin)
 	}
-	execution, err := a.Sandboxes.Run(c, c.caller, c.operation, address, command)
-	if stored := c.operation.Reply(); err != nil && stored != nil {
-		return streamed(c, func() error { return c.streamStored(stored.Body) })
-	} else if err != nil {
-		return nil, err
+	if body.Bridge != nil && len(body.Bridge.Tools) > 0 && !c.wantsEvents() {
+		return nil, fault.ToolInvalid.Errorf("bridge.tools are called through events; send Accept: %s", eventStreamType).With("field", "bridge.tools")
 	}
+	request := c.toolRequest(address, body.InlineBytes)
+	request.Bridge = body.Bridge
+	running, err := a.Tools.Start(c, request, command, body.ApprovalID)
 	c.releaseBody()
 	return streamed(c, func() error {
-		defer execution.Close()
+		if stored := c.operation.Reply(); err != nil && stored != nil {
+			return c.streamStored(stored.Body)
+		} else if err != nil {
+			return err
+		}
+		defer running.Close()
 		if c.wantsEvents() {
-			c.streamCommand(execution, 0)
+			c.streamCommand(running, 0)
 			return nil
 		}
-		return c.respondWithResult(execution)
+		return c.respondWith(running.Wait(c, nil))
 	})
 }
 
-func (a *api) getCommand(c *call, p *commandParameters) (*huma.StreamResponse, error) {
+func (a *api) getCommand(c *call, p *CommandPlace) (*huma.StreamResponse, error) {
 	return streamed(c, func() error {
-		execution, err := a.Sandboxes.Attach(c, c.caller, c.address(), p.CommandID)
+		running, err := a.Tools.Attach(c, c.toolRequest(c.address(), p.InlineBytes), p.CommandID)
 		if err != nil {
 			return err
 		}
-		defer execution.Close()
-		if execution.Finished() {
-			return c.respondWithResult(execution)
+		defer running.Close()
+		if running.Finished() {
+			return c.respondWith(running.Wait(c, nil))
 		}
-		c.respond(http.StatusOK, stateOf(execution))
-		return nil
+		return c.respondWith(stateOf(running), nil)
 	})
 }
 
 func (a *api) followCommand(c *call, p *commandEventParameters) (*huma.StreamResponse, error) {
 	return streamed(c, func() error {
-		execution, err := a.Sandboxes.Attach(c, c.caller, c.address(), p.CommandID)
+		running, err := a.Tools.Attach(c, c.toolRequest(c.address(), p.InlineBytes), p.CommandID)
 		if err != nil {
 			return err
 		}
-		defer execution.Close()
-		c.streamCommand(execution, cmp.Or(p.LastEventID, p.After))
+		defer running.Close()
+		c.streamCommand(running, cmp.Or(p.LastEventID, p.After))
 		return nil
 	})
 }
 
-func (a *api) cancelCommand(c *call, p *commandParameters, _ nothing) (*reply[finishedCommand], error) {
-	execution, err := a.Sandboxes.Cancel(c, c.caller, c.address(), p.CommandID)
+func (a *api) cancelCommand(c *call, p *CommandPlace, _ nothing) (*reply[tools.Finished], error) {
+	running, err := a.Tools.Cancel(c, c.toolRequest(c.address(), p.InlineBytes), p.CommandID)
 	if err != nil {
 		return nil, err
 	}
-	defer execution.Close()
-	return replyWith(await(execution, 0, nil))
+	defer running.Close()
+	result, err := running.Wait(c, nil)
+	// One that was suspended is as dead as this caller wants it.
+	if _, suspended := errors.AsType[*tools.Pending](err); suspended {
+		err = nil
+	}
+	return replyWith(result, err)
 }
 
-func stateOf(execution *sandboxes.Execution) commandState {
-	state := commandState{CommandID: execution.CommandID, SandboxID: execution.SandboxID, State: "running"}
-	if execution.Finished() {
+func stateOf(running *tools.Running) commandState {
+	state := commandState{CommandID: running.CommandID, SandboxID: running.Sandbox.ID, State: "running"}
+	if running.Finished() {
 		state.State = "finished"
 	}
 	return state
 }
 
-func await(execution *sandboxes.Execution, after int64, sink sandbox.Sink) (finishedCommand, error) {
-	result, err := execution.Wait(after, sink)
-	finished := finishedCommand{CommandResult: NewCommandResult(execution.CommandID, result.Result), SandboxID: execution.SandboxID, State: "finished"}
-	finished.Reset = result.Reset
-	return finished, err
-}
-
-func (c *call) respondWithResult(execution *sandboxes.Execution) error {
-	result, err := await(execution, 0, nil)
+func (c *call) respondWith(body any, err error) error {
 	if err == nil {
-		c.respond(http.StatusOK, result)
+		c.respond(http.StatusOK, body)
 	}
 	return err
 }
 
-func (c *call) streamCommand(execution *sandboxes.Execution, after int64) {
+func (c *call) streamCommand(running *tools.Running, after int64) {
 	c.streamEvents(func(stream *eventStream) error {
-		stream.send("started", 0, stateOf(execution))
-		result, err := await(execution, after, func(event sandbox.Event) {
-			stream.send(string(event.Stream), event.Number, outputEvent{Text: string(event.Data), Base64: unlessText(event.Data)})
-		})
+		stream.send("started", 0, stateOf(running))
+		result, err := running.Wait(c, follower{stream, after})
 		if err == nil {
 			stream.send("result", 0, result)
 		}
@@ -205,10 +226,25 @@ func (c *call) streamCommand(execution *sandboxes.Execution, after int64) {
 	})
 }
 
+// follower implements [tools.Follower]. Calls have no ids: each hold tells of all that are open.
+type follower struct {
+	*eventStream
+	after int64
+}
+
+func (f follower) Output(event sandbox.Event) {
+	if event.Number > f.after {
+		f.send(string(event.Stream), event.Number, outputEvent{Text: string(event.Data), Base64: unlessText(event.Data)})
+	}
+}
+
+func (f follower) Call(call tools.RelayedCall)    { f.send("call", 0, call) }
+func (f follower) Waiting(call tools.WaitingCall) { f.send("waiting", 0, call) }
+
 // streamStored makes events of a stored result, once its node no longer has the
 // real ones. They have no ids, and the order between the two streams is lost.
 func (c *call) streamStored(stored string) error {
-	var result finishedCommand
+	var result tools.Finished
 	if err := json.Unmarshal([]byte(stored), &result); err != nil {
 		return err
 	}

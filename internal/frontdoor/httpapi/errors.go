@@ -3,7 +3,6 @@ package httpapi
 import (
 	"context"
 	"errors"
-	"maps"
 	"net/http"
 	"strings"
 	"sync"
@@ -11,14 +10,12 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
+	"github.com/glovebox-sh/glovebox/internal/control/tools"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
-// The classes that only HTTP has.
-const (
-	methodNotAllowed fault.Code = "MethodNotAllowed"
-	internalError    fault.Code = "InternalError"
-)
+// methodNotAllowed is a class that only HTTP has.
+const methodNotAllowed fault.Code = "MethodNotAllowed"
 
 // statuses holds the status of each class, of control's and of the ports'.
 var statuses = map[fault.Code]int{
@@ -73,18 +70,13 @@ func (e *errorReply) GetStatus() int {
 
 // public returns an error as the caller may see it, in a copy that may be given details.
 func (c *call) public(err error) *fault.Error {
-	if known, ok := errors.AsType[*fault.Error](err); ok {
-		return &fault.Error{Code: known.Code, Message: known.Message, Details: maps.Clone(known.Details), Cause: known.Cause}
+	public := fault.Public(err)
+	if public.Code == fault.Internal && c.Err() != nil {
+		return fault.Public(context.Canceled)
+	} else if public.Code == fault.Internal {
+		public.Message += ", under this request_id"
 	}
-	switch port, ok := errors.AsType[*sandbox.Error](err); {
-	case ok:
-		return &fault.Error{Code: fault.Code(port.Code), Message: port.Message}
-	case c.Err() != nil, errors.Is(err, context.Canceled):
-		return fault.Unavailable.Errorf("the request was interrupted, as when the service shuts down; try again")
-	case errors.Is(err, context.DeadlineExceeded):
-		return fault.Unavailable.Errorf("something that the service needs did not answer in time; try again").Because(err)
-	}
-	return internalError.Errorf("the service failed; its log says why, under this request_id").Because(err)
+	return public
 }
 
 // errorReply returns the body of an error, sets its headers, and logs what the caller may not see.
@@ -104,7 +96,12 @@ func (c *call) errorReply(err error) *errorReply {
 }
 
 // fail answers with an error, or cuts the connection if it is too late for that.
+// A call that waits for a person has an answer of its own.
 func (c *call) fail(err error) {
+	if pending, ok := errors.AsType[*tools.Pending](err); ok && c.writer.status == 0 {
+		c.respond(http.StatusAccepted, pending)
+		return
+	}
 	reply := c.errorReply(err)
 	if c.writer.status != 0 {
 		panic(http.ErrAbortHandler)

@@ -2,10 +2,13 @@ package httpapi
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/control/tools"
 )
 
 const eventStreamType = "text/event-stream"
@@ -46,7 +49,10 @@ func (c *call) streamEvents(produce func(*eventStream) error) {
 			}
 		}
 	})
-	if err := produce(stream); err != nil {
+	err := produce(stream)
+	if pending, ok := errors.AsType[*tools.Pending](err); ok {
+		stream.send("suspended", 0, pending)
+	} else if err != nil {
 		stream.mu.Lock()
 		reply := c.errorReply(err)
 		stream.mu.Unlock()

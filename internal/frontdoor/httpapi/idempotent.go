@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"net/http"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -34,7 +35,7 @@ func (a *api) idempotently(c *call, r route, operation *huma.Operation, next fun
 		return err
 	}
 	// A route that answers with events makes them from the stored reply itself.
-	if stored := c.operation.Reply(); stored != nil && (!hasEvents(operation) || !c.wantsEvents()) {
+	if stored := c.operation.Reply(); stored != nil && (!hasEvents(operation) || !c.wantsEvents() || stored.Status == http.StatusAccepted) {
 		return c.replay(r, stored)
 	}
 	var body cappedBuffer

@@ -15,7 +15,7 @@ type keyRequest struct {
 	ExpiresAt *time.Time   `json:"expires_at,omitempty" doc:"By default, never."`
 }
 
-func (*keyRequest) advise(field string) string {
+func (*keyRequest) Advise(field string) string {
 	if field == "tenant" {
 		return "can't be chosen, as a key belongs to its maker's tenant; for another tenant, the operator runs `glovebox key create`"
 	}

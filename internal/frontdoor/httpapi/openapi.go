@@ -10,7 +10,10 @@ import (
 	"github.com/glovebox-sh/glovebox/egress"
 )
 
-const bearerScheme = "bearer"
+const (
+	bearerScheme = "bearer"
+	jsonType     = "application/json"
+)
 
 func newDocument() *huma.OpenAPI {
 	return &huma.OpenAPI{

@@ -24,7 +24,7 @@ type sandboxRequest struct {
 	LeaseEpoch      int64             `json:"lease_epoch,omitempty"`
 }
 
-func (sandboxRequest) advise(field string) string {
+func (sandboxRequest) Advise(field string) string {
 	if slices.Contains([]string{
 		"class", "policy", "image", "mechanism", "runtime", "runtime_class", "limits", "cpu", "memory", "gpus", "node_pool",
 		"workspace", "network", "egress", "idle_timeout", "maximum_lifetime", "resolved_configuration",

@@ -1,0 +1,170 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"encoding/json/jsontext"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/glovebox-sh/glovebox/internal/control/fault"
+	"github.com/glovebox-sh/glovebox/internal/control/idempotency"
+	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
+	"github.com/glovebox-sh/glovebox/internal/control/store"
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+const (
+	// scriptInlineBytes keeps an answer, escaped, within [sandbox.MaxBridgeAnswerBytes].
+	scriptInlineBytes = 256 << 10
+	// busyFor is how long a replica is left to a call, before another makes it.
+	// Only tools that are safe to repeat are made here.
+	busyFor = 20 * time.Second
+	// pollInterval is how soon news from another request is noticed.
+	pollInterval = 100 * time.Millisecond
+)
+
+// scriptCall is one call of a script's, with its entry in the journal.
+type scriptCall struct {
+	*bridgeServer
+	bridge  *openBridge
+	request sandbox.BridgeCall
+	entry   store.BridgeCall
+	// pipeline is the call as the pipeline sees it.
+	pipeline *call
+}
+
+func (s *bridgeServer) serve(ctx context.Context, request sandbox.BridgeCall) (none sandbox.BridgeAnswer, err error) {
+	c := &scriptCall{bridgeServer: s, request: request}
+	if c.bridge, err = s.call.loadBridge(ctx, s.Sandbox.ID, s.CommandID); err != nil {
+		return none, err
+	}
+	declared := c.bridge.terms.declared(request.Call)
+	tool, unknown := Find(request.Call)
+	if tool.Name == RunCommand {
+		return none, fault.Forbidden.Errorf("the bridge refuses %s; start the program from the script itself", RunCommand)
+	} else if declared == nil && unknown != nil {
+		return none, unknownTool(request.Call, c.toolNames())
+	}
+	earlier, err := c.enter(ctx)
+	if err != nil {
+		return none, err
+	}
+	c.pipeline = &call{Pipeline: s.call.Pipeline, box: s.Sandbox, scripted: true, Request: Request{
+		Caller: c.bridge.caller, Operation: idempotency.Named(c.entry.ID), Address: sandboxes.Address{SandboxID: s.Sandbox.ID}, InlineBytes: scriptInlineBytes,
+	}}
+	switch {
+	case c.entry.Answer != nil:
+		return *c.entry.Answer, c.replay(ctx, tool, earlier)
+	case declared != nil:
+		return c.relay(ctx, *declared)
+	}
+	return c.makeOnce(ctx)
+}
+
+func (c *scriptCall) toolNames() (names []string) {
+	for _, tool := range builtIn[1:] {
+		names = append(names, tool.Name)
+	}
+	for _, tool := range c.bridge.terms.Tools {
+		names = append(names, tool.Name)
+	}
+	return names
+}
+
+// enter finds the call in the journal, or adds it. If an earlier command made it,
+// and this one has not before, it returns the entry as that one left it.
+func (c *scriptCall) enter(ctx context.Context) (earlier store.BridgeCall, err error) {
+	b, arguments := c.bridge, jsontext.Value(slices.Clone(c.request.Arguments))
+	// The order of an object's fields may differ between two runs. Numbers stay as they are written.
+	if err := arguments.Canonicalize(jsontext.CanonicalizeRawInts(false), jsontext.CanonicalizeRawFloats(false)); err != nil {
+		return earlier, invalid("arguments", "is not JSON; give an object")
+	}
+	id := idempotency.Derive(b.JournalID, digestOf(c.request.Ordinal, c.request.Call, arguments))
+	err = b.update(ctx, func(q store.Queries, current store.Bridge) (err error) {
+		if current.Finished {
+			return errOver
+		}
+		if c.entry, err = q.BridgeCall(ctx, id); err != nil && !errors.Is(err, store.ErrNoRecord) || c.entry.CommandID == b.CommandID {
+			return err
+		}
+		earlier = c.entry
+		c.entry = store.BridgeCall{
+			ID: id, JournalID: b.JournalID, Script: b.Script, SandboxID: b.SandboxID, CommandID: b.CommandID, EnteredAt: store.Now(),
+			ApprovalID: earlier.ApprovalID, Suspended: earlier.Suspended, Relayed: earlier.Relayed,
+		}
+		if earlier.Answer != nil && !passing(earlier.Answer.ErrorCode) {
+			c.entry.Answer = earlier.Answer
+		}
+		return q.SaveBridgeCall(ctx, c.entry)
+	})
+	return earlier, err
+}
+
+// passing reports whether an error says nothing about the call, which is then made again.
+func passing(code string) bool {
+	return slices.Contains([]string{string(fault.Unavailable), string(sandbox.ErrUnavailable), string(sandbox.ErrGone)}, code)
+}
+
+// replay goes with an answer from the record. A file that the script wrote went
+// with its sandbox, so in a new one the recorded answer is true only once it is back.
+func (c *scriptCall) replay(ctx context.Context, tool Tool, earlier store.BridgeCall) (err error) {
+	if earlier.ID == "" {
+		return nil
+	}
+	c.call.config.Trail.Note(c.pipeline.event("tool.replayed", map[string]any{"tool": cmp.Or(tool.Name, c.request.Call), "command_id": c.CommandID}))
+	if tool.Name == writeText && c.entry.Answer.ErrorCode == "" && earlier.SandboxID != c.Sandbox.ID && c.Sandbox.VolumeID == "" {
+		_, err = c.pipeline.perform(ctx, tool, c.request.Arguments)
+	}
+	return err
+}
+
+// makeOnce calls one of Glovebox's tools, or waits for the hold that is doing so.
+func (c *scriptCall) makeOnce(ctx context.Context) (none sandbox.BridgeAnswer, err error) {
+	for mine := false; c.entry.Answer == nil; {
+		if c.entry.BusyUntil.Before(store.Now()) {
+			c.entry, err = c.bridge.edit(ctx, c.entry.ID, func(entry *store.BridgeCall) {
+				if now := store.Now(); entry.BusyUntil.Before(now) {
+					entry.BusyUntil, mine = now.Add(busyFor), true
+				}
+			})
+		} else {
+			err = c.poll(ctx)
+		}
+		if err != nil {
+			return none, err
+		} else if mine {
+			return c.callTool(ctx)
+		}
+	}
+	return *c.entry.Answer, nil
+}
+
+func (c *scriptCall) callTool(ctx context.Context) (sandbox.BridgeAnswer, error) {
+	result, err := c.pipeline.run(ctx, c.request.Call, c.request.Arguments)
+	recording, cancel := context.WithTimeout(context.WithoutCancel(ctx), busyFor)
+	defer cancel()
+	if err != nil && ctx.Err() != nil {
+		// This hold has let go, and another may take the call over at once.
+		_, err := c.bridge.edit(recording, c.entry.ID, func(entry *store.BridgeCall) { entry.BusyUntil = time.Time{} })
+		return sandbox.BridgeAnswer{}, cmp.Or(err, errOver)
+	}
+	return c.bridge.settle(recording, c.entry.ID, c.answerOf(result, err))
+}
+
+// poll reads the entry again, after a pause. It outlasts a database that is down.
+func (c *scriptCall) poll(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(pollInterval):
+	}
+	switch entry, err := c.bridge.db.BridgeCall(ctx, c.entry.ID); {
+	case errors.Is(err, store.ErrNoRecord):
+		return errOver
+	case err == nil:
+		c.entry = entry
+	}
+	return nil
+}
