@@ -38,7 +38,7 @@ func TestExecution(t *testing.T) {
 			f.must(err)
 			defer execution.Close()
 			var seen string
-			result, err := execution.Wait(0, func(event sandbox.Event) { seen += string(event.Data) })
+			result, err := execution.Wait(func(event sandbox.Event) { seen += string(event.Data) })
 			if f.must(err); seen != "outerr" || string(result.Stdout) != "out" || len(f.nodes[box.NodeID].Commands()) != 1 {
 				f.Errorf("saw %q, and %+v", seen, result)
 			}
@@ -51,7 +51,7 @@ func TestExecution(t *testing.T) {
 			f.must(err)
 			f.Detach()
 			hangUp()
-			_, err = execution.Wait(0, nil)
+			_, err = execution.Wait(nil)
 			f.fails(err, fault.Unavailable)
 			execution.Close()
 
@@ -61,7 +61,7 @@ func TestExecution(t *testing.T) {
 				f.Error("it was killed")
 			}
 			f.must(other.Destroy(f.ctx, ann, address))
-			if result, err := execution.Wait(0, nil); result.KilledBy != sandbox.KilledCancelled {
+			if result, err := execution.Wait(nil); result.KilledBy != sandbox.KilledCancelled {
 				f.Error(result, err)
 			}
 			execution.Close()
@@ -77,7 +77,7 @@ func TestExecution(t *testing.T) {
 				execution, err := f.Run(f.ctx, ann, f.repeatable(), address, command)
 				f.must(err)
 				f.Cleanup(execution.Close)
-				_, err = execution.Wait(0, nil)
+				_, err = execution.Wait(nil)
 				return execution, err
 			}
 			first, err := read()
@@ -139,7 +139,7 @@ func TestExecution(t *testing.T) {
 						return err
 					}
 					defer execution.Close()
-					_, err = execution.Wait(0, nil)
+					_, err = execution.Wait(nil)
 					return err
 				})
 			}

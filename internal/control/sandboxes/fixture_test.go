@@ -201,7 +201,7 @@ func (f *fixture) run(address Address, argv ...string) Result {
 	execution, err := f.Run(f.ctx, ann, idempotency.Once(), address, Command{Argv: argv})
 	f.must(err)
 	defer execution.Close()
-	result, err := execution.Wait(0, nil)
+	result, err := execution.Wait(nil)
 	f.must(err)
 	return result
 }
@@ -267,4 +267,13 @@ func (f *fixture) trail(id string) string {
 		types = append(types, event.Type)
 	}
 	return strings.Join(slices.Delete(types, 0, 2), " ")
+}
+
+// Run starts a command that needs no approval.
+func (f *fixture) Run(ctx context.Context, caller auth.Principal, operation *idempotency.Operation, address Address, command Command) (*Execution, error) {
+	prepared, err := f.Prepare(ctx, caller, operation, address, command)
+	if err != nil {
+		return nil, err
+	}
+	return prepared.Start(ctx, Approved{})
 }
