@@ -40,12 +40,16 @@ func (m *Meter) Read(p []byte) (n int, _ error) {
 	}
 	m.size += int64(n)
 	m.sum.Write(p[:n])
-	if m.err == io.EOF && m.options.SHA256 != nil {
+	if m.ended() && m.options.SHA256 != nil {
 		if sent, arrived := m.options.SHA256(), m.digest(); sent != arrived {
 			m.err = fmt.Errorf("%w: %.80q was sent, and %q arrived", ErrIntegrity, sent, arrived)
 		}
 	}
 	return n, m.err
+}
+
+func (m *Meter) ended() bool {
+	return m.err == io.EOF //nolint:errorlint // An error that only wraps EOF is not the end.
 }
 
 func (m *Meter) digest() string { return hex.EncodeToString(m.sum.Sum(nil)) }
@@ -54,7 +58,7 @@ func (m *Meter) digest() string { return hex.EncodeToString(m.sum.Sum(nil)) }
 // the store only for what was not the content's doing, or the caller's.
 func (m *Meter) Outcome(err error) (Stored, error) {
 	switch {
-	case m.err != nil && m.err != io.EOF:
+	case m.err != nil && !m.ended():
 		return Stored{}, m.err
 	case err != nil:
 		return Stored{}, Unavailable(m.ctx, err)

@@ -110,7 +110,7 @@ type object struct {
 
 func (o object) Read(p []byte) (int, error) {
 	n, err := o.ReadSeekCloser.Read(p)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return n, err
 	}
 	return n, artifact.Unavailable(o.ctx, err)
