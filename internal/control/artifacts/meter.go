@@ -31,7 +31,7 @@ func (m *meter) Read(data []byte) (int, error) {
 	}
 	count, err := m.content.Read(data)
 	switch m.count += int64(count); {
-	case err != nil && err != io.EOF: //nolint:errorlint // An error that only wraps EOF is not the end.
+	case err != nil && err != io.EOF:
 		m.failure = err
 	case m.count > m.limit:
 		m.failure = artifact.ErrTooLarge

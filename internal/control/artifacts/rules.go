@@ -17,7 +17,7 @@ const (
 	maxMediaTypeBytes = 255
 )
 
-// A caller may give the first four origins. Only Glovebox can vouch for the others.
+// Only Glovebox can vouch for the origins that a caller may not give.
 var (
 	callersOrigins = []artifact.Origin{artifact.Upload, artifact.ModelOutput, artifact.TrajectoryExport, artifact.KnowledgeSource}
 	origins        = append(slices.Clone(callersOrigins), artifact.SandboxExport, artifact.ToolOutput)
@@ -76,10 +76,11 @@ func (s *Service) sizeCap(origin artifact.Origin) (int64, error) {
 
 // expiry returns when a new artifact expires, or zero for never.
 func (s *Service) expiry(record Record) time.Time {
-	retention := s.config.Settings.Retention
 	if record.Origin == artifact.KnowledgeSource {
 		return time.Time{}
-	} else if record.Origin == artifact.Upload {
+	}
+	retention := s.config.Settings.Retention
+	if record.Origin == artifact.Upload {
 		retention = s.config.Settings.UploadRetention
 	}
 	return record.CreatedAt.Add(time.Duration(retention)).Truncate(time.Microsecond)

@@ -104,13 +104,10 @@ func (w writer) describe(draft artifact.Draft, head []byte) Record {
 	if source.Trust == artifact.Internal && cmp.Or(draft.Trust, artifact.Internal) == artifact.Internal {
 		trust = artifact.Internal
 	}
-	var record Record
-	record.Artifact = artifact.Artifact{
-		Ref:    artifact.Ref{ID: source.ID, MediaType: cmp.Or(draft.MediaType, guessMediaType(draft.Filename, head))},
-		Tenant: w.caller.Tenant, Owner: w.owner, RunID: source.RunID, SandboxID: source.SandboxID, ConversationID: source.ConversationID,
-		Origin: source.Origin, Filename: draft.Filename, Trust: trust,
+	return Record{
+		Tenant: w.caller.Tenant, ID: source.ID, Owner: w.owner, RunID: source.RunID, SandboxID: source.SandboxID, ConversationID: source.ConversationID,
+		Origin: source.Origin, Filename: draft.Filename, MediaType: cmp.Or(draft.MediaType, guessMediaType(draft.Filename, head)), Trust: trust,
 	}
-	return record
 }
 
 const (

@@ -17,9 +17,8 @@ import (
 func TestArtifacts(t *testing.T) {
 	stores.Each(t, func(t *testing.T, open stores.Open) {
 		db, ctx, now := open(t), t.Context(), store.Now()
-		whole := store.Artifact{Claimed: true, Stored: true, ChargedBytes: 1 << 40}
-		whole.Artifact = artifact.Artifact{
-			Ref:    artifact.Ref{ID: "1", SHA256: "9f", SizeBytes: 1 << 39, MediaType: "text/csv"},
+		whole := store.Artifact{
+			ID: "1", SHA256: "9f", SizeBytes: 1 << 39, MediaType: "text/csv", Claimed: true, Stored: true, ChargedBytes: 1 << 40,
 			Tenant: "t", Owner: "o", RunID: "r", SandboxID: "s", ConversationID: "c",
 			Origin: artifact.Upload, Filename: "../a\x00\xff%41+ 表'", Trust: artifact.Untrusted, CreatedAt: now,
 		}
