@@ -75,7 +75,7 @@ func (in *inputs) prepare(ctx context.Context, c *client.Client) (copied bool, _
 		err = plan.send(ctx, remoteFiles{box})
 	}
 	if err != nil {
-		return false, fmt.Errorf("nothing has run, because the user's files are not in the workspace. Tell the user: %v", err)
+		return false, fmt.Errorf("nothing has run, because the user's files are not in the workspace. Tell the user: %w", err)
 	}
 	in.sandboxID, in.unfinished = info.ID, false
 	return true, nil

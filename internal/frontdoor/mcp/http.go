@@ -70,7 +70,7 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, body []byte) {
 func (h *Handler) adapterFor(r *http.Request) (_ *Adapter, named bool, _ error) {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		return nil, false, fmt.Errorf("the query can't be read (%.200v); escape it as in any URL", err)
+		return nil, false, fmt.Errorf("the query can't be read (%.200w); escape it as in any URL", err)
 	}
 	// A misspelt or empty name would otherwise be some other conversation.
 	for name, values := range query {

@@ -25,7 +25,9 @@ func TestInitializeDoesNotWaitForTheServer(t *testing.T) {
 	replies, out := io.Pipe()
 	ended := make(chan error)
 	go func() { ended <- a.ServeStream(t.Context(), in, out) }()
-	go func() { _, _ = io.WriteString(requests, initialize+`{"jsonrpc":"2.0","id":2,"method":"tools/list"}`+"\n") }()
+	go func() {
+		_, _ = io.WriteString(requests, initialize+`{"jsonrpc":"2.0","id":2,"method":"tools/list"}`+"\n")
+	}()
 	var reply struct{ Result struct{ Instructions string } }
 	if err := json.NewDecoder(replies).Decode(&reply); err != nil || reply.Result.Instructions != instructions {
 		t.Fatalf("got %+v, %v", reply, err)
