@@ -24,7 +24,7 @@ var serversKey = map[string]string{
 func TestExamples(t *testing.T) {
 	t.Parallel()
 	install := product.Install(t)
-	server := install.Serve(t, small+"auth_mode: token\n")
+	server := serveWithKeys(t, install, "")
 	key := strings.TrimPrefix(server.NewKey(t, "acme").Header.Get("Authorization"), "Bearer ")
 	// These are what the user, or the client, fills in.
 	fill := strings.NewReplacer("https://glovebox.example.com", server.URL, "YOUR_KEY", key, "${GLOVEBOX_API_KEY}", key,

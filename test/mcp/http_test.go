@@ -21,7 +21,7 @@ func speaking(c *product.Caller) *product.Caller {
 
 func TestServerWithoutCredentials(t *testing.T) {
 	t.Parallel()
-	server := product.Install(t).Serve(t, small+"shutdown_grace: 1s\n")
+	server := product.Install(t).Serve(t, gated+"shutdown_grace: 1s\n")
 	live := func() int { return len(server.Expect(t, http.StatusOK, "GET /v1/sandboxes", nil).Each("id")) }
 
 	t.Run("conformance", func(t *testing.T) {
@@ -73,7 +73,10 @@ func TestServerWithoutCredentials(t *testing.T) {
 	t.Run("a session outlives its server", func(t *testing.T) {
 		m := connect(t, overHTTP(server.Caller, "?conversation=thesis&configuration=assistant"))
 		call := m.beginLong(t)
+		waiting := m.Begin("sandbox_run_command", object{"command": []string{"true"}, "package_install": true})
+		contains(t, <-waiting.Progress, "Waiting for approval")
 		server.Start(t)
+		contains(t, refusal(t, waiting), "approval_id")
 		structured(succeed(t, call)).Has(t, "killed_by", "SERVICE_SHUTDOWN")
 		m.shell(t, "ls").Has(t, "stdout", "begun\n")
 		must(t, m.Close())
@@ -85,7 +88,7 @@ func TestServerWithoutCredentials(t *testing.T) {
 func TestIdentityIsForwarded(t *testing.T) {
 	t.Parallel()
 	install := product.Install(t)
-	server := install.Serve(t, small+"auth_mode: token\ndelegates: [{tenant: acme, owner: default}]\n")
+	server := serveWithKeys(t, install, "delegates: [{tenant: acme, owner: default}]\n")
 	acme, other := server.NewKey(t, "acme"), server.NewKey(t, "other")
 
 	for _, request := range []string{"POST /mcp", "GET /mcp", "DELETE /mcp", "POST /mcp?bad"} {

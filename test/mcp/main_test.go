@@ -29,6 +29,13 @@ type object = map[string]any
 // small lets a node admit many sandboxes on any machine.
 const small = "limits: {memory_bytes: 256MiB, workspace_bytes: 128MiB}\n"
 
+// serveWithKeys starts a server that asks for credentials, and so can't boot the machine's own /usr.
+func serveWithKeys(t *testing.T, install *product.Installation, settings string) *product.Server {
+	t.Helper()
+	install.ImportImage(t)
+	return install.Serve(t, small+"auth_mode: token\nimage: test\n"+settings)
+}
+
 // model is an MCP client, as a model uses it.
 type model struct {
 	*mcpclient.Client

@@ -61,10 +61,12 @@ func TestProcessesShareADataDirectory(t *testing.T) {
 
 	first.shell(t, "echo one > draft")
 	second.shell(t, "echo two >> draft")
-	const look = `ls; test -z "$HTTPS_PROXY" || echo proxy`
-	open.shell(t, look).Has(t, "stdout", "proxy\n")
-	closed.shell(t, look).Has(t, "stdout", "")
-	server.Shell(t, "/v1/conversations/thesis", look).Has(t, "stdout", "")
+	closed.shell(t, "ls").Has(t, "stdout", "")
+	server.Shell(t, "/v1/conversations/thesis", "ls").Has(t, "stdout", "")
+	online := object{"command": []string{"true"}, "network": true}
+	open.call(t, "sandbox_run_command", online).Has(t, "exit_code", "0")
+	contains(t, refusal(t, closed.Begin("sandbox_run_command", online)), "Forbidden")
+	contains(t, refusal(t, first.Begin("sandbox_run_command", online)), "Forbidden")
 
 	// The command line finds each process's artifacts.
 	for _, m := range []model{open, closed, second} {
