@@ -21,11 +21,11 @@ func nested(depth int) string {
 }
 
 var goodRequests = map[string]string{
-	with(``):                                     `-1 a {}`,
-	with(`,"ordinal":null,"arguments":null`):     `-1 a {}`,
-	with(`,"ordinal": 0 `):                       `0 a {}`,
-	with(`,"ordinal":1000000`):                   `1000000 a {}`,
-	` {"call":"A-z_0.9","token":"\u0053ECRET"} `: `-1 A-z_0.9 {}`,
+	with(``):                                      `-1 a {}`,
+	with(`,"ordinal":null,"arguments":null`):      `-1 a {}`,
+	with(`,"ordinal": 0 `):                        `0 a {}`,
+	with(`,"ordinal":1000000`):                    `1000000 a {}`,
+	`{ "call":"A-z_0.9", "token":"\u0053ECRET" }`: `-1 A-z_0.9 {}`,
 	with(`,"arguments": { "b": "\u00e9<", "a": [12345678901234567890123, 1.0] }`): `-1 a {"a":[12345678901234567890123,1.0],"b":"é<"}`,
 }
 
