@@ -27,6 +27,9 @@ type Result struct {
 	Stderr          string `json:"stderr"`
 	StdoutTruncated bool   `json:"stdout_truncated"`
 	StderrTruncated bool   `json:"stderr_truncated"`
+	// These hold all of a stream that was over the inline limit, and so is an excerpt here.
+	StdoutArtifact *ArtifactRef `json:"stdout_artifact,omitzero"`
+	StderrArtifact *ArtifactRef `json:"stderr_artifact,omitzero"`
 
 	FilesChanged          []FileChange    `json:"files_changed"`
 	FilesChangedTruncated bool            `json:"files_changed_truncated"`

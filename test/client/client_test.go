@@ -44,6 +44,7 @@ func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 var leftOut = map[string]string{
 	"checkLive":                 "it is for an orchestrator; Ready says more",
 	"executeCommand":            "it is another path for runCommandInConversation",
+	"answerCallInConversation":  "a call is answered at its command's own sandbox",
 	"uploadFiles":               "forms are for browsers; WriteFile streams",
 	"uploadFilesInConversation": "the same",
 }
@@ -68,6 +69,7 @@ registries: [{registry: %q, tenants: [acme]}]
 	tests := map[string]func(*testing.T){
 		"sandboxes": w.testSandboxes, "conversations": w.testConversations, "leases": w.testLeases,
 		"lost replies": w.testLostReplies, "catalog": w.testCatalog, "images": w.testImages, "keys": w.testKeys,
+		"artifacts": w.testArtifacts, "approvals": w.testApprovals, "tools": w.testTools, "bridge": w.testBridge,
 	}
 	var ran int
 	for name, test := range tests {

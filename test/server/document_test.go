@@ -17,6 +17,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
 
@@ -36,7 +37,7 @@ type operation struct {
 
 	ID         string `json:"operationId"`
 	Summary    string
-	Security   []map[string][]string
+	Security   []map[string][]auth.Scope
 	Parameters []struct {
 		Name, In string
 		Required bool

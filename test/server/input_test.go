@@ -111,8 +111,10 @@ func testBadJSON(t *testing.T, d *document, o *operation, e example, c *product.
 	}
 	for _, field := range slices.Sorted(maps.Keys(schema.Properties)) {
 		with := func(value string) string { return fmt.Sprintf(`{%q: %s}`, field, value) }
-		// No field takes a fraction.
-		wantField(t, c, e.line(), with("1.5"), field, invalid)
+		// No field takes a fraction, but for one that takes any JSON.
+		if schema.Properties[field].Types != nil || schema.Properties[field].Ref != nil {
+			wantField(t, c, e.line(), with("1.5"), field, invalid)
+		}
 		wantField(t, c, e.line(), with(fmt.Sprintf("null, %q: null", field)), field, malformed)
 		wantField(t, c, e.line(), with("\"\xff\""), field, malformed)
 		wantField(t, c, e.line(), with(strings.Repeat(`{"a":`, 12_000)), "", malformed, invalid, http.StatusRequestEntityTooLarge)

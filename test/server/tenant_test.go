@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"path"
 	"strings"
 	"testing"
 
@@ -22,6 +23,8 @@ type tenant struct {
 	// name is that of its run, class, policy and configuration.
 	name                                             string
 	image, conversation, sandboxID, commandID, keyID string
+	// A suspended script has left the first three.
+	scriptID, callID, approvalID, artifactID string
 }
 
 const secretText = "for its owner alone"
@@ -44,6 +47,15 @@ func (n *tenant) furnish(t *testing.T) {
 	c.Expect(t, http.StatusOK, "PUT "+file(conversation, "secret"), secretText)
 	if id := c.Expect(t, http.StatusOK, "GET "+conversation+"/sandbox", nil).Get("id"); id != n.sandboxID {
 		n.sandboxID, n.commandID = id, c.Shell(t, conversation, "cat secret").Get("command_id")
+		n.approvalID = ""
+	}
+	if n.approvalID == "" || c.Expect(t, http.StatusOK, "GET /v1/approvals/"+n.approvalID, nil).Get("state") != "pending" {
+		s := startScript(t, c, conversation, object{"bridge": bridgeWith(0), "python": attempt + `attempt("look"); attempt("send") # ` + n.name})
+		n.scriptID, n.callID = path.Base(s.path), s.answer(t, "look", object{"result": secretText}).Get("call_id")
+		n.approvalID = s.Until(t, "suspended").Data.Get("approval_id")
+	}
+	if n.artifactID == "" || c.Do(t, "GET /v1/artifacts/"+n.artifactID, nil).Status != http.StatusOK {
+		n.artifactID = c.Expect(t, http.StatusCreated, "POST /v1/artifacts?filename=secret", secretText).Get("artifact_id")
 	}
 }
 
@@ -54,7 +66,7 @@ func tinyImage(t *testing.T) string {
 
 // secrets returns what no other tenant may learn.
 func (n *tenant) secrets() []string {
-	return []string{secretText, n.name, n.image, n.conversation, n.sandboxID, n.commandID, n.keyID}
+	return []string{secretText, n.name, n.image, n.conversation, n.sandboxID, n.commandID, n.keyID, n.callID, n.approvalID, n.artifactID}
 }
 
 // state returns text that differs after any change.
@@ -63,7 +75,7 @@ func (n *tenant) state(t *testing.T) string {
 	state := fmt.Sprintln(n.admin.Expect(t, http.StatusOK, "GET /v1/sandboxes", nil).Each("id"))
 	for _, path := range []string{
 		"events?order=newest&limit=1", "classes?name=" + n.name, "policies?name=" + n.name, "configurations/" + n.name, "images", "keys/" + n.keyID,
-		"runs/" + n.name + "/lease", "sandboxes/" + n.sandboxID + "/entries?recursive=true",
+		"runs/" + n.name + "/lease", "sandboxes/" + n.sandboxID + "/entries?recursive=true", "artifacts", "approvals/" + n.approvalID,
 	} {
 		state += string(n.admin.Expect(t, http.StatusOK, "GET /v1/"+path, nil))
 	}
@@ -101,10 +113,17 @@ func (e example) send(t *testing.T, c *product.Caller) product.Reply {
 func (n *tenant) ids(path string) map[string]string {
 	ids := map[string]string{
 		"sandbox_id": n.sandboxID, "conversation_id": n.conversation, "command_id": n.commandID,
-		"run_id": n.name, "name": n.name, "id": n.name, "reference": n.image,
+		"run_id": n.name, "name": n.name, "id": n.name, "reference": n.image, "artifact_id": n.artifactID, "call_id": n.callID,
 	}
-	if strings.HasPrefix(path, "/v1/keys/") {
+	switch {
+	case strings.HasPrefix(path, "/v1/keys/"):
 		ids["id"] = n.keyID
+	case strings.HasPrefix(path, "/v1/approvals/"):
+		ids["id"] = n.approvalID
+	case strings.HasPrefix(path, "/v1/artifacts/"):
+		ids["id"] = n.artifactID
+	case strings.Contains(path, "/calls/"):
+		ids["command_id"] = n.scriptID
 	}
 	return ids
 }
@@ -137,6 +156,18 @@ func (n *tenant) example(t *testing.T, o *operation) example {
 		e.query = "path=" + newName()
 	case "makeLink":
 		e.query = "target=secret&path=" + newName()
+	case "callSandboxRunCommand":
+		e.body = `{"command": ["sh", "-c", "cat secret; echo x >> secret"]}`
+	case "callWorkspaceReadText", "callArtifactExport", "exportFile":
+		e.body = `{"path": "secret"}`
+	case "callWorkspaceWriteText":
+		e.body = `{"path": "secret", "text": "replaced"}`
+	case "callArtifactRead", "importArtifact":
+		e.body = `{"artifact_id": "` + n.artifactID + `"}`
+	case "uploadArtifact":
+		e.query, e.body = "filename=new", "content"
+	case "claimArtifact":
+		e.body = `{"conversation_id": "` + newName() + `"}`
 	case "renewLease":
 		e.body = `{"lease_epoch": 1}`
 	case "releaseLease":

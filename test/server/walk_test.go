@@ -32,13 +32,14 @@ registries: [{registry: %q, username: user, password: "env:REGISTRY_PASSWORD", t
 	pullable := images.Push(t, "tiny:1", registry.Image(t, nil, registry.Layer(t, map[string]string{"bin/sh": ""}))).Ref
 	// Making a key writes the settings file, so they are made one at a time.
 	walked, stranger, careless := &tenant{admin: admin(t, "acme"), pullable: pullable}, admin(t, "rival"), &tenant{admin: admin(t, "careless"), pullable: pullable}
-	team, agency := admin(t, "team"), admin(t, "agency")
+	team, agency, scripts := admin(t, "team"), admin(t, "agency"), admin(t, "scripts")
 
 	for name, test := range map[string]func(*testing.T){
 		"document":  func(t *testing.T) { testDocument(t, d) },
 		"walk":      func(t *testing.T) { testWalk(t, d, server.Caller, walked, stranger) },
 		"bad input": func(t *testing.T) { testBadInput(t, d, careless) },
 		"owners":    func(t *testing.T) { testOwners(t, team) },
+		"scripts":   func(t *testing.T) { testBridgeScopes(t, scripts) },
 		"delegates": func(t *testing.T) { testDelegates(t, agency) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -57,17 +58,23 @@ func newKey(t *testing.T, admin *product.Caller, request object) *product.Caller
 // beginsOwn holds the operations in whose path a new name makes a thing of the caller's own.
 var beginsOwn = []string{
 	"claimLease", "executeCommand", "runCommandInConversation", "writeFileInConversation", "uploadFilesInConversation",
-	"makeDirectoryInConversation", "makeLinkInConversation",
+	"makeDirectoryInConversation", "makeLinkInConversation", "callSandboxRunCommandInConversation",
+	"callWorkspaceWriteTextInConversation", "callWorkspaceListFilesInConversation",
 }
 
 // testWalk sends the same request for each operation from callers who must not
 // succeed, and last from its owner, who must. The stranger is an administrator,
 // and its owner has the same name: only the tenant differs.
 func testWalk(t *testing.T, d *document, nobody *product.Caller, owner *tenant, stranger *product.Caller) {
-	only, allBut := map[string]*product.Caller{}, map[string]*product.Caller{}
-	for _, scope := range auth.Scopes() {
-		only[string(scope)] = newKey(t, owner.admin, object{"scopes": []auth.Scope{scope}})
-		allBut[string(scope)] = newKey(t, owner.admin, object{"scopes": slices.DeleteFunc(auth.Scopes(), func(s auth.Scope) bool { return s == scope || s == auth.Admin })})
+	keys := map[string]*product.Caller{}
+	with := func(scopes []auth.Scope) *product.Caller {
+		if name := fmt.Sprint(scopes); keys[name] == nil {
+			keys[name] = newKey(t, owner.admin, object{"scopes": scopes})
+		}
+		return keys[fmt.Sprint(scopes)]
+	}
+	without := func(scopes ...auth.Scope) *product.Caller {
+		return with(slices.DeleteFunc(auth.Scopes(), func(s auth.Scope) bool { return s == auth.Admin || slices.Contains(scopes, s) }))
 	}
 	// The stranger's own things may have the names that it gave them.
 	var strangersOwn string
@@ -79,15 +86,26 @@ func testWalk(t *testing.T, d *document, nobody *product.Caller, owner *tenant, 
 				nobody.Expect(t, http.StatusOK, e.line(), nil)
 				return
 			}
-			if len(o.Security) != 1 || len(o.Security[0]["bearer"]) != 1 {
-				t.Fatalf("it must name one scope, and has %v", o.Security)
+			if len(o.Security) == 0 || len(o.Security[0]["bearer"]) == 0 {
+				t.Fatalf("it must name a scope, and has %v", o.Security)
 			}
-			scope, before := o.Security[0]["bearer"][0], owner.state(t)
+			// It takes all of the scopes of any one entry.
+			var others []auth.Scope
+			for _, entry := range o.Security[1:] {
+				others = append(others, entry["bearer"]...)
+			}
+			scopes, lacking := o.Security[0]["bearer"], map[auth.Scope]*product.Caller{}
+			for _, scope := range scopes {
+				lacking[scope] = without(append(others, scope)...)
+			}
+			enough, before := with(scopes), owner.state(t)
 			if o.method != http.MethodGet {
 				defer owner.furnish(t)
 			}
 			refuse(t, e.by(nobody), http.StatusUnauthorized, "Unauthenticated", e.line(), e.body)
-			refuse(t, e.by(allBut[scope]), http.StatusForbidden, "Forbidden", e.line(), e.body).Has(t, "details.scope", scope)
+			for scope, caller := range lacking {
+				refuse(t, e.by(caller), http.StatusForbidden, "Forbidden", e.line(), e.body).Has(t, "details.scope", string(scope))
+			}
 
 			seen, want := e.send(t, stranger), "404"
 			if !strings.Contains(o.path, "{") || slices.Contains(beginsOwn, o.ID) {
@@ -107,8 +125,8 @@ func testWalk(t *testing.T, d *document, nobody *product.Caller, owner *tenant, 
 			}
 			owner.wantState(t, before)
 
-			if reply := e.send(t, only[scope]); reply.Status/100 != 2 {
-				t.Errorf("its owner, with the scope %s, got %d: %s", scope, reply.Status, reply.Body)
+			if reply := e.send(t, enough); reply.Status/100 != 2 {
+				t.Errorf("its owner, with the scopes %s, got %d: %s", scopes, reply.Status, reply.Body)
 			}
 		})
 	}

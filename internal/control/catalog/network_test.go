@@ -27,7 +27,7 @@ func TestEgressNeedsBothYeses(t *testing.T) {
 		"{access: approval}":       unmarked,
 		"{access: allow, package_install: allow}":                 all,
 		"{access: approval, package_install: approval}":           all,
-		"{access: allow, package_install: approval}":              unmarked,
+		"{access: allow, package_install: approval}":              all,
 		"{access: allow, destinations: []}":                       "",
 		"access: allow\n  destinations:\n# - api.example.com:443": "",
 		"{access: allow, destinations: ['a.example.org:443']}":    "a.example.org:443",
@@ -37,6 +37,14 @@ func TestEgressNeedsBothYeses(t *testing.T) {
 		if got := granted(c, "a"); got != want {
 			t.Errorf("%q: got %q, want %q", network, got, want)
 		}
+	}
+
+	for network, want := range map[string]string{
+		"{access: allow, package_install: allow}": "", "{access: approval}": "",
+		"{access: allow, package_install: approval}": "pypi.example.net:443", "{access: approval, package_install: approval}": "pypi.example.net:443",
+	} {
+		publish(network)
+		assertEqual(t, strings.Join(resolve(t, c, ada, "a").HeldPackages, " "), want)
 	}
 
 	publish("{access: allow}")

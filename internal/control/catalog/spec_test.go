@@ -49,7 +49,7 @@ environment: {allow_caller: true}`)
 	const canonical = `{"process":{"background":false,"inner_filter":{"groups":["core","files","ipc","sockets"],"exceptions":{"bpf":"deny","ptrace":"allow"}}},` +
 		`"filesystem":{"upload_bytes":536870912,"download_bytes":536870912,"max_file_bytes":536870912,"on_quota":"kill"},` +
 		`"network":{"access":"deny","package_install":"deny","destinations":["api.example.com:443","b.example.org:443"]},` +
-		`"environment":{"allow_caller":true},"output":{"maximum_bytes":4194304},"secret_references":[]}`
+		`"environment":{"allow_caller":true},"output":{"maximum_bytes":4194304,"inline_bytes":1048576},"secret_references":[]}`
 	for _, name := range []string{"a", "b"} {
 		policy, err := c.Policies().Get(t.Context(), ada, name)
 		check(t, err)

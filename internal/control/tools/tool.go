@@ -107,8 +107,10 @@ func (t Tool) read(c *call, arguments []byte) (action, error) {
 	parsed := reflect.New(t.Arguments).Interface().(action)
 	err := jsonform.Read(arguments, parsed)
 	if refusal, ok := errors.AsType[*fault.Error](err); ok {
-		// A model's broken JSON is a mistake in its arguments, like any other.
-		if refusal.Code = fault.ToolInvalid; refusal.Details["field"] == "body" {
+		if refusal.Code == fault.Invalid {
+			refusal.Code = fault.ToolInvalid
+		}
+		if refusal.Details["field"] == "body" {
 			refusal.Message = "the arguments (the body) are not a JSON object; write them like " + t.example
 		} else if t.Name == RunCommand && refusal.Details["field"] == "timeout_seconds" {
 			err = cmp.Or(faultBeforeTimeout(c, arguments), err)
