@@ -117,7 +117,8 @@ func (s *Sandbox) Destroy(ctx context.Context) error {
 	return s.client.perform(ctx, r)
 }
 
-// DeleteConversation destroys a conversation's sandbox and workspace, and forgets it.
+// DeleteConversation destroys a conversation's sandbox, workspace and claimed
+// artifacts, and forgets it.
 func (c *Client) DeleteConversation(ctx context.Context, id string) error {
 	return c.perform(ctx, newRequest(http.MethodDelete, "conversations", id).onlyOnce())
 }

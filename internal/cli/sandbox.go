@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -79,15 +78,6 @@ func listSandboxes(ctx context.Context, c *client.Client, labels map[string]stri
 }
 
 // deleteSandboxes carries on past a refusal that is about one sandbox alone.
-func deleteSandboxes(ctx context.Context, c *client.Client, names []string) (failed error) {
-	for _, name := range names {
-		err := sandboxNamed(c, name).Destroy(ctx)
-		if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Code != client.ErrUnauthenticated && refusal.Code != client.ErrForbidden {
-			say("can't delete %.200q: %v", name, err)
-			failed = exitCode(exitFailure)
-		} else if err != nil {
-			return err
-		}
-	}
-	return failed
+func deleteSandboxes(ctx context.Context, c *client.Client, names []string) error {
+	return deleteEach(names, func(name string) error { return sandboxNamed(c, name).Destroy(ctx) })
 }

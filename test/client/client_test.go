@@ -56,6 +56,7 @@ func TestClient(t *testing.T) {
 	server := installation.Serve(t, fmt.Sprintf(`
 auth_mode: token
 image: test
+egress: {mode: allowlist, destinations: ["api.example.com:443"]}
 delegates: [{tenant: acme, owner: default}]
 registries: [{registry: %q, tenants: [acme]}]
 `, w.registry.Host))

@@ -1,6 +1,6 @@
 //go:build linux
 
-package client
+package client_test
 
 import (
 	"context"
@@ -30,7 +30,7 @@ func (w *world) testTools(t *testing.T) {
 		call("workspace.list_files", "").Has(t, "entries.1.path", "out")
 		call("workspace.read_text", `{"path": "out", "offset": 3888}`).Has(t, "text", "1000\n")
 		id := call("artifact.export", `{"path": "out"}`).Get("artifact_id")
-		call("artifact.read", `{"artifact_id": "`+id+`", "length": 2}`).Has(t, "text", "1\n")
+		call("artifact.read", `{"artifact_id": "`+id+`", "length": 4}`).Has(t, "text", "1\n2\n")
 		fails(t, errorOf(box.CallTool(ctx, client.ToolCall{Name: "sandbox.run_command", Arguments: json.RawMessage(`{"command": "ls"}`)})), client.ErrInvalidCommand)
 
 		var streamed, stored strings.Builder

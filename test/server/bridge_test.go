@@ -83,7 +83,7 @@ attempt("sandbox.run_command", command=["true"])
 attempt("sandbox_run_command", command=["true"])
 attempt("nothing")
 attempt("workspace.read_text", path="../f")
-attempt("workspace.read_text", name="f")`
+attempt("workspace.read_text", file="f")`
 	const want = "from a script from a script EXTERNAL_UNTRUSTED\nEXTERNAL_UNTRUSTED\nForbidden\nForbidden\nNotFound\nWorkspaceEscape\nToolValidationError\n"
 	run(t, c, box, object{"python": source, "bridge": object{}}).Has(t, "stdout", want, "stderr", "")
 	callTool(t, c, box, "sandbox.run_command?bridge=true", object{"command": []string{"python3", "-c", source}}).Has(t, "stdout", want)

@@ -125,6 +125,9 @@ func (r *referee) RoundTrip(request *http.Request) (*http.Response, error) {
 	if response.StatusCode >= 400 && response.StatusCode != http.StatusInternalServerError {
 		status = "default"
 	}
+	if o.Responses[status].Content["*/*"] != nil {
+		return response, nil
+	}
 	if listed, ok := o.Responses[status]; !ok || (listed.Content != nil || mediaType != "") && listed.Content[mediaType] == nil {
 		r.t.Errorf("%s answered %s as %q, which the document doesn't list", o.ID, response.Status, mediaType)
 	} else if mediaType == jsonType {

@@ -93,7 +93,7 @@ func testTeaching(t *testing.T, c *product.Caller) {
 	callTool(t, c, box, "workspace.list_files", "{}").Has(t, "entries", "[]")
 	// None of that has touched a node.
 	refuse(t, c, http.StatusNotFound, "NotFound", "GET "+box+"/sandbox", nil)
-	callTool(t, c, box, "sandbox_run_command", object{"command": []string{"true"}, "timeout_seconds": 1e9}).Has(t, "timeout_seconds", "300", "trust", "EXTERNAL_UNTRUSTED")
+	callTool(t, c, box, "sandbox.run_command", object{"command": []string{"true"}, "timeout_seconds": 1e9}).Has(t, "timeout_seconds", "300", "trust", "EXTERNAL_UNTRUSTED")
 }
 
 func testTrust(t *testing.T, c *product.Caller) {

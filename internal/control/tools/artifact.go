@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/glovebox-sh/glovebox/internal/artifact"
 	"github.com/glovebox-sh/glovebox/internal/control/artifacts"
@@ -70,7 +71,7 @@ func asArgument(err error) error {
 type windowArguments struct {
 	ArtifactID string `json:"artifact_id"`
 	Offset     int64  `json:"offset,omitempty" minimum:"0" doc:"In bytes."`
-	Length     *int64 `json:"length,omitempty" minimum:"1" doc:"In bytes. The default, and the most, is what a result can hold."`
+	Length     *int64 `json:"length,omitempty" minimum:"1" doc:"In bytes, and at least 4, the longest character. The default, and the most, is what a result can hold."`
 }
 
 type artifactText struct {
@@ -101,10 +102,11 @@ func (a *windowArguments) execute(ctx context.Context, c *call) (any, error) {
 	}
 	length := min(int64(c.inline()), stored.SizeBytes-a.Offset)
 	if a.Length != nil {
-		length = min(length, *a.Length)
+		length = min(length, max(*a.Length, utf8.UTFMax))
 	}
-	data := make([]byte, length)
-	if _, err = content.Seek(a.Offset, io.SeekStart); err == nil {
+	behind := lookBehind(a.Offset)
+	data := make([]byte, behind+length)
+	if _, err = content.Seek(a.Offset-behind, io.SeekStart); err == nil {
 		_, err = io.ReadFull(content, data)
 	}
 	if err != nil {

@@ -59,3 +59,11 @@ func ends(data []byte, limit int) (head, tail []byte) {
 	tail = data[len(data)-limit/5:]
 	return trimEnd(data[:limit*3/5]), tail[strayStart(tail):]
 }
+
+// strayStart counts the bytes at the start that may be the rest of a character.
+func strayStart(data []byte) (count int) {
+	for count < min(len(data), utf8.UTFMax-1) && !utf8.RuneStart(data[count]) {
+		count++
+	}
+	return count
+}

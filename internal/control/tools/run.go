@@ -57,8 +57,10 @@ func faultBeforeTimeout(c *call, arguments []byte) error {
 		Command          []string `json:"command"`
 		WorkingDirectory string   `json:"working_directory"`
 	}
-	if json.Unmarshal(arguments, &start) != nil && start.Command == nil {
+	if err := json.Unmarshal(arguments, &start); start.Command == nil && err != nil {
 		return invalid("command", "takes %s", commandForm)
+	} else if start.Command == nil {
+		return nil
 	}
 	return (&runArguments{Command: start.Command, WorkingDirectory: start.WorkingDirectory}).validate(c)
 }

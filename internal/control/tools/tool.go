@@ -112,7 +112,7 @@ func (t Tool) read(c *call, arguments []byte) (action, error) {
 		}
 		if refusal.Details["field"] == "body" {
 			refusal.Message = "the arguments (the body) are not a JSON object; write them like " + t.example
-		} else if t.Name == RunCommand && refusal.Details["field"] == "timeout_seconds" {
+		} else if t.Name == RunCommand && refusal.Code == fault.ToolInvalid && refusal.Details["field"] == "timeout_seconds" {
 			err = cmp.Or(faultBeforeTimeout(c, arguments), err)
 		}
 	}

@@ -10,18 +10,22 @@ type Window struct {
 	SizeBytes  int64  `json:"size_bytes" doc:"The size of the whole."`
 }
 
-// newWindow takes the bytes at an offset. If they are text, it moves their ends to lie between characters.
-func newWindow(data []byte, offset, size int64) Window {
-	text, skipped := data, 0
-	if offset > 0 {
-		skipped = strayStart(text)
+// lookBehind returns how many bytes before an offset [newWindow] needs.
+func lookBehind(offset int64) int64 { return min(offset, utf8.UTFMax-1) }
+
+// newWindow takes the bytes at an offset, after those of [lookBehind], and moves
+// their ends to lie between characters. It needs room for one: [utf8.UTFMax] bytes.
+func newWindow(fetched []byte, offset, size int64) Window {
+	behind := int(lookBehind(offset))
+	start := behind
+	for i := range behind {
+		if _, width := utf8.DecodeRune(fetched[i:]); i+width > behind {
+			start = i + width
+		}
 	}
-	if text = text[skipped:]; offset+int64(len(data)) < size {
-		text = trimEnd(text)
-	}
-	// A window with nothing in it would never let its reader move on.
-	if utf8.Valid(text) && len(text) > 0 {
-		data, offset = text, offset+int64(skipped)
+	data := fetched[start:]
+	if offset += int64(start - behind); offset+int64(len(data)) < size {
+		data = trimEnd(data)
 	}
 	window := Window{Text: string(data), Offset: offset, SizeBytes: size}
 	if end := offset + int64(len(data)); end < size {
@@ -37,14 +41,6 @@ func checkOffset(offset, size int64) error {
 		return invalid("offset", "is %d, past the end; give one up to %d", offset, size)
 	}
 	return nil
-}
-
-// strayStart counts the bytes at the start that may be the rest of a character.
-func strayStart(data []byte) (count int) {
-	for count < min(len(data), utf8.UTFMax-1) && !utf8.RuneStart(data[count]) {
-		count++
-	}
-	return count
 }
 
 // trimEnd drops a character that has only begun.

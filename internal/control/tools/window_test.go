@@ -18,11 +18,11 @@ var anyText = rapid.StringOfN(rapid.SampledFrom([]rune("a\né表😀")), 0, 600,
 func TestWindowsJoinToTheWhole(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		whole := rapid.OneOf(rapid.Map(anyText, func(s string) []byte { return []byte(s) }), rapid.SliceOfN(rapid.SampledFrom([]byte{'a', 0x80, 0xc3, 0xf0}), 0, 100)).Draw(t, "whole")
-		length, size := rapid.Int64Range(1, 40).Draw(t, "length"), int64(len(whole))
+		length, size := rapid.Int64Range(utf8.UTFMax, 40).Draw(t, "length"), int64(len(whole))
 		var joined []byte
 		for offset := new(int64); offset != nil; {
-			window := newWindow(whole[*offset:min(*offset+length, size)], *offset, size)
-			if length >= utf8.UTFMax && utf8.Valid(whole) && !utf8.ValidString(window.Text) {
+			window := newWindow(whole[*offset-lookBehind(*offset):min(*offset+length, size)], *offset, size)
+			if utf8.Valid(whole) && !utf8.ValidString(window.Text) {
 				t.Fatalf("the window at %d cuts a character: %q", *offset, window.Text)
 			}
 			if window.NextOffset != nil && *window.NextOffset <= *offset {

@@ -62,7 +62,8 @@ func (a *readArguments) validate(*call) error {
 }
 
 func (a *readArguments) execute(ctx context.Context, c *call) (any, error) {
-	part := &partWriter{skip: a.Offset, limit: c.inline()}
+	behind := lookBehind(a.Offset)
+	part := &partWriter{skip: a.Offset - behind, limit: int(behind) + c.inline()}
 	transfer, err := c.files().Read(ctx, a.Path, part)
 	if err := cmp.Or(err, checkOffset(a.Offset, transfer.SizeBytes)); err != nil {
 		return nil, c.explainMissing(a.Path, err)

@@ -110,7 +110,7 @@ func (a *api) addArtifactRoutes() {
 	for _, r := range bothWays(route{
 		pattern: "POST /imports", id: "importArtifact", summary: "Copy an artifact to a file, atomically", scope: auth.WorkspaceWrite,
 		document: func(operation *huma.Operation) {
-			operation.Description = "It also takes the scope " + string(auth.ArtifactRead) + "."
+			operation.Security[0][bearerScheme] = append(operation.Security[0][bearerScheme], string(auth.ArtifactRead))
 		},
 	}) {
 		handleJSON(a, r, a.importArtifact)

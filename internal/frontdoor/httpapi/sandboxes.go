@@ -90,7 +90,7 @@ func (a *api) addSandboxRoutes() {
 		handle(a, route{pattern: "DELETE " + path, id: "delete" + id, summary: "Destroy a sandbox, and its workspace", scope: auth.SandboxManage},
 			func(c *call, _ *nothing) (*nothing, error) { return nil, a.Sandboxes.Destroy(c, c.caller, c.address()) })
 	}
-	handle(a, route{pattern: "DELETE " + conversationPath, id: "deleteConversation", summary: "Destroy a conversation's sandbox and workspace, and forget it", scope: auth.SandboxManage},
+	handle(a, route{pattern: "DELETE " + conversationPath, id: "deleteConversation", summary: "Destroy a conversation's sandbox, workspace and claimed artifacts, and forget it", scope: auth.SandboxManage},
 		func(c *call, _ *nothing) (*nothing, error) {
 			return nil, a.Sandboxes.DeleteConversation(c, c.caller, c.address().ConversationID)
 		})
