@@ -61,8 +61,10 @@ func (g *globalFlags) newSession() (*session, error) {
 	}
 	s.log = slog.New(slog.NewTextHandler(s.nodeLog, nil))
 	var ownSecrets []string
-	if name, ok := secret.Reference(settings.Database.URL).Variable(); ok {
-		ownSecrets = append(ownSecrets, name)
+	for _, reference := range settings.SecretReferences() {
+		if name, ok := secret.Reference(*reference).Variable(); ok {
+			ownSecrets = append(ownSecrets, name)
+		}
 	}
 	for i, registry := range settings.Registries {
 		credential := images.Credential{Registry: registry.Registry, Username: registry.Username, Password: secret.Reference(registry.Password), Tenants: registry.Tenants}
@@ -70,9 +72,6 @@ func (g *globalFlags) newSession() (*session, error) {
 			return nil, settings.Blame(fmt.Sprintf("registries[%d]", i), err)
 		}
 		s.credentials = append(s.credentials, credential)
-		if name, ok := credential.Password.Variable(); ok {
-			ownSecrets = append(ownSecrets, name)
-		}
 	}
 	s.variables = environment.NewBuilder(ownSecrets...)
 	return s, s.passVariables()

@@ -97,7 +97,8 @@ func (s *Settings) anchorPaths(directory string) error {
 	err := cmp.Or(
 		anchor("data_dir", "", &s.DataDir),
 		anchor("environment.pass_file", "", &s.Environment.PassFile),
-		anchor("database.url", "file:", &s.Database.URL),
+		anchor("artifacts.directory", "", &s.Artifacts.Directory),
+		anchor("artifacts.s3.ca_file", "", &s.Artifacts.S3.CAFile),
 		anchor("tls.certificate_file", "", &s.TLS.CertificateFile),
 		anchor("tls.key_file", "", &s.TLS.KeyFile),
 		anchor("oidc.ca_file", "", &s.OIDC.CAFile),
@@ -111,8 +112,8 @@ func (s *Settings) anchorPaths(directory string) error {
 			anchor(fmt.Sprintf("nodes[%d].credential_file", i), "", &s.Nodes[i].CredentialFile),
 			anchor(fmt.Sprintf("nodes[%d].ca_file", i), "", &s.Nodes[i].CAFile))
 	}
-	for i := range s.Registries {
-		err = cmp.Or(err, anchor(fmt.Sprintf("registries[%d].password", i), "file:", &s.Registries[i].Password))
+	for setting, reference := range s.SecretReferences() {
+		err = cmp.Or(err, anchor(setting, "file:", reference))
 	}
 	return err
 }

@@ -7,7 +7,8 @@
 //	glovebox.db        control's records, unless PostgreSQL has them
 //	node-id            the id of the node that is a server's child
 //	scratch/           tenants' images on their way in
-//	images/            the nodes' unpacked images
+//	mcp/, exports/     the records of each private server, and their exports
+//	images/  the nodes' unpacked images
 //	nodes/             one directory for each running node
 //	volumes/           each node's persistent volumes, by its id
 package datadir

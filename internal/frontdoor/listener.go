@@ -89,6 +89,7 @@ func (l *Listener) Serve(ctx context.Context, control *plane.Plane, log *slog.Lo
 		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20, MaxReceiveBufferPerConnection: 32 << 20},
 	}
 	defer server.Close()
+	server.RegisterOnShutdown(control.Approvals.StopWaiting)
 	failed := make(chan error, 1)
 	go func() {
 		if l.tls != nil {

@@ -20,7 +20,7 @@ type BridgeCall struct {
 	// Ordinal is unique within the command.
 	Ordinal int64  `json:"ordinal"`
 	Call    string `json:"call"`
-	// Arguments is a JSON object.
+	// Arguments is a JSON object, compact and with its names in order.
 	Arguments []byte `json:"arguments"`
 }
 

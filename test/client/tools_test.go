@@ -25,7 +25,8 @@ func (w *world) testTools(t *testing.T) {
 			t.Helper()
 			return product.Document(must(box.CallTool(ctx, client.ToolCall{Name: name, Arguments: json.RawMessage(arguments), InlineBytes: 1024}))(t))
 		}
-		call("workspace_write_text", `{"path": "a.sh", "text": "seq 1000 | tee out"}`)
+		call("workspace_list_files", "{}").Has(t, "entries", "[]")
+		call("workspace.write_text", `{"path": "a.sh", "text": "seq 1000 | tee out"}`)
 		call("sandbox.run_command", `{"command": ["sh", "a.sh"]}`).Has(t, "stdout_truncated", "true")
 		call("workspace.list_files", "").Has(t, "entries.1.path", "out")
 		call("workspace.read_text", `{"path": "out", "offset": 3888}`).Has(t, "text", "1000\n")

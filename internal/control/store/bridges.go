@@ -67,7 +67,8 @@ const bridgeCallColumns = `id, journal_id, script, sandbox_id, command_id, enter
 func (c *BridgeCall) fields() []any {
 	return []any{
 		&c.ID, &c.JournalID, &c.Script, &c.SandboxID, &c.CommandID, (*stamp)(&c.EnteredAt),
-		&c.ApprovalID, &c.Suspended, &c.Relayed, (*stamp)(&c.BusyUntil), asJSON{&c.Answer},
+		&c.ApprovalID, &c.Suspended, &c.Relayed, (*stamp)(&c.BusyUntil),
+		asJSON{&c.Answer},
 	}
 }
 

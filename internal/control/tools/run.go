@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/control/catalog"
-	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
 )
 
 // runArguments is a command as a model may give it: as an array alone, and with no variables.
@@ -44,10 +43,11 @@ func (a *runArguments) validate(c *call) error {
 	if len(a.Command) == 0 {
 		return invalid("command", "is missing or empty, and takes %s", commandForm)
 	}
-	a.command = command{approvalID: a.ApprovalID, Command: sandboxes.Command{
-		Argv: a.Command, WorkingDirectory: relative(a.WorkingDirectory), TimeoutSeconds: a.TimeoutSeconds,
+	a.command = command{
+		approvalID: a.ApprovalID,
+		Argv:       a.Command, WorkingDirectory: relative(a.WorkingDirectory), TimeoutSeconds: a.TimeoutSeconds,
 		Stdin: []byte(a.Stdin), Network: a.Network, PackageInstall: a.PackageInstall,
-	}}
+	}
 	return a.command.validate(c)
 }
 

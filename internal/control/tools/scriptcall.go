@@ -3,7 +3,6 @@ package tools
 import (
 	"cmp"
 	"context"
-	"encoding/json/jsontext"
 	"errors"
 	"slices"
 	"time"
@@ -51,9 +50,10 @@ func (s *bridgeServer) serve(ctx context.Context, request sandbox.BridgeCall) (n
 	if err != nil {
 		return none, err
 	}
-	c.pipeline = &call{Pipeline: s.call.Pipeline, box: s.Sandbox, scripted: true, Request: Request{
+	c.pipeline = &call{
+		Pipeline: s.call.Pipeline, box: s.Sandbox, scripted: true,
 		Caller: c.bridge.caller, Operation: idempotency.Named(c.entry.ID), Address: sandboxes.Address{SandboxID: s.Sandbox.ID}, InlineBytes: scriptInlineBytes,
-	}}
+	}
 	switch {
 	case c.entry.Answer != nil:
 		return *c.entry.Answer, c.replay(ctx, tool, earlier)
@@ -76,12 +76,9 @@ func (c *scriptCall) toolNames() (names []string) {
 // enter finds the call in the journal, or adds it. If an earlier command made it,
 // and this one has not before, it returns the entry as that one left it.
 func (c *scriptCall) enter(ctx context.Context) (earlier store.BridgeCall, err error) {
-	b, arguments := c.bridge, jsontext.Value(slices.Clone(c.request.Arguments))
-	// The order of an object's fields may differ between two runs. Numbers stay as they are written.
-	if err := arguments.Canonicalize(jsontext.CanonicalizeRawInts(false), jsontext.CanonicalizeRawFloats(false)); err != nil {
-		return earlier, invalid("arguments", "is not JSON; give an object")
-	}
-	id := idempotency.Derive(b.JournalID, digestOf(c.request.Ordinal, c.request.Call, arguments))
+	// The node has put the arguments in one form, whatever the order of their fields.
+	b := c.bridge
+	id := idempotency.Derive(b.JournalID, digestOf(c.request.Ordinal, c.request.Call, c.request.Arguments))
 	err = b.update(ctx, func(q store.Queries, current store.Bridge) (err error) {
 		if current.Finished {
 			return errOver

@@ -48,8 +48,3 @@ func (c *call) addressWith(configurationID string) (sandboxes.Address, error) {
 	}
 	return address, nil
 }
-
-// workspacePath takes a path as a command in the sandbox might print it.
-func workspacePath(path string) string {
-	return sandboxes.Relative(path)
-}

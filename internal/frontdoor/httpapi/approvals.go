@@ -8,6 +8,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/control/approvals"
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
+	"github.com/glovebox-sh/glovebox/internal/control/jsonform"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 )
 
@@ -37,10 +38,10 @@ type approval struct {
 func newApproval(a approvals.Approval) approval {
 	return approval{
 		ID: a.ID, State: string(a.State), Owner: a.Owner, Tool: a.Tool, Arguments: a.Arguments, Reasons: a.Reasons, Destinations: a.Destinations,
-		SandboxID: nullIfEmpty(a.SandboxID), ConversationID: nullIfEmpty(a.ConversationID), RunID: nullIfEmpty(a.RunID),
+		SandboxID: jsonform.NullIfEmpty(a.SandboxID), ConversationID: jsonform.NullIfEmpty(a.ConversationID), RunID: jsonform.NullIfEmpty(a.RunID),
 		CreatedAt: a.CreatedAt, ExpiresAt: a.ExpiresAt,
-		DecidedAt: timeOrNull(a.DecidedAt), DecidedBy: nullIfEmpty(a.DecidedBy), DecisionReason: nullIfEmpty(a.DecisionReason),
-		UsedAt: timeOrNull(a.UsedAt), UsedBy: nullIfEmpty(a.UsedBy),
+		DecidedAt: timeOrNull(a.DecidedAt), DecidedBy: jsonform.NullIfEmpty(a.DecidedBy), DecisionReason: jsonform.NullIfEmpty(a.DecisionReason),
+		UsedAt: timeOrNull(a.UsedAt), UsedBy: jsonform.NullIfEmpty(a.UsedBy),
 	}
 }
 

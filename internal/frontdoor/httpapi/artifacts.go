@@ -9,6 +9,8 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/artifact"
 	"github.com/glovebox-sh/glovebox/internal/control/artifacts"
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
+	"github.com/glovebox-sh/glovebox/internal/control/jsonform"
+	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 )
 
@@ -35,7 +37,7 @@ type artifactRecord struct {
 func presentArtifact(r artifacts.Record) artifactRecord {
 	return artifactRecord{
 		Ref: r.Ref, Filename: r.Filename, Origin: r.Origin, Trust: r.Trust, TenantID: r.Tenant, Owner: r.Owner,
-		RunID: nullIfEmpty(r.RunID), SandboxID: nullIfEmpty(r.SandboxID), ConversationID: nullIfEmpty(r.ConversationID), Claimed: r.Claimed,
+		RunID: jsonform.NullIfEmpty(r.RunID), SandboxID: jsonform.NullIfEmpty(r.SandboxID), ConversationID: jsonform.NullIfEmpty(r.ConversationID), Claimed: r.Claimed,
 		CreatedAt: r.CreatedAt, ExpiresAt: timeOrNull(r.ExpiresAt),
 	}
 }
@@ -118,7 +120,7 @@ func (a *api) addArtifactRoutes() {
 }
 
 func (a *api) exportFile(c *call, _ *nothing, body exportRequest) (*createdArtifact[artifact.Ref], error) {
-	body.Path = workspacePath(body.Path)
+	body.Path = sandboxes.Relative(body.Path)
 	exported, err := a.Artifacts.Export(c, c.caller, c.operation.ID(), a.Sandboxes.Files(c.caller, c.address()), artifacts.Export(body))
 	return &createdArtifact[artifact.Ref]{Location: artifactsPath + "/" + exported.ID, Body: exported.Ref}, err
 }
@@ -128,6 +130,6 @@ func (a *api) importArtifact(c *call, _ *nothing, body importRequest) (*reply[fi
 	if err != nil {
 		return nil, err
 	}
-	transfer, err := a.Artifacts.Import(c, c.caller, body.ArtifactID, a.Sandboxes.Files(c.caller, address), workspacePath(body.Path))
+	transfer, err := a.Artifacts.Import(c, c.caller, body.ArtifactID, a.Sandboxes.Files(c.caller, address), sandboxes.Relative(body.Path))
 	return replyWith(presentTransfer(transfer), err)
 }

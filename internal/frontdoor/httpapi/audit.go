@@ -7,6 +7,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
+	"github.com/glovebox-sh/glovebox/internal/control/jsonform"
 	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 )
@@ -50,8 +51,8 @@ func (a *api) listEvents(c *call, query *auditQuery) (*reply[list[auditEvent]], 
 		return a.Sandboxes.Events(c, c.caller, c.address(), sandboxes.EventQuery{Type: query.Type, After: int64(after), NewestFirst: query.Order == "newest", Limit: page.Limit})
 	}, id, func(event store.Event) auditEvent {
 		return auditEvent{
-			ID: id(event), At: event.At, Type: event.Type, SandboxID: nullIfEmpty(event.SandboxID),
-			Owner: event.Owner, Actor: nullIfEmpty(event.Actor), Details: event.Details,
+			ID: id(event), At: event.At, Type: event.Type, SandboxID: jsonform.NullIfEmpty(event.SandboxID),
+			Owner: event.Owner, Actor: jsonform.NullIfEmpty(event.Actor), Details: event.Details,
 		}
 	})
 }

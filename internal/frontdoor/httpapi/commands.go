@@ -10,6 +10,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
+	"github.com/glovebox-sh/glovebox/internal/control/jsonform"
 	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
 	"github.com/glovebox-sh/glovebox/internal/control/tools"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -130,7 +131,7 @@ func (a *api) runCommand(c *call, _ *nothing, body commandRequest) (*huma.Stream
 		return nil, err
 	}
 	command := sandboxes.Command{
-		Argv: body.Command, Shell: body.Shell, Python: body.Python, WorkingDirectory: workspacePath(body.WorkingDirectory),
+		Argv: body.Command, Shell: body.Shell, Python: body.Python, WorkingDirectory: sandboxes.Relative(body.WorkingDirectory),
 		TimeoutSeconds: body.TimeoutSeconds, Stdin: body.StdinBase64, Environment: body.Env, Network: body.Network, PackageInstall: body.PackageInstall,
 	}
 	if body.Stdin != nil && body.StdinBase64 != nil {
@@ -234,7 +235,7 @@ type follower struct {
 
 func (f follower) Output(event sandbox.Event) {
 	if event.Number > f.after {
-		f.send(string(event.Stream), event.Number, outputEvent{Text: string(event.Data), Base64: unlessText(event.Data)})
+		f.send(string(event.Stream), event.Number, outputEvent{Text: string(event.Data), Base64: jsonform.UnlessText(event.Data)})
 	}
 }
 

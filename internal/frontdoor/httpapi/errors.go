@@ -10,6 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
+	"github.com/glovebox-sh/glovebox/internal/control/jsonform"
 	"github.com/glovebox-sh/glovebox/internal/control/tools"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -112,7 +113,7 @@ func (c *call) fail(err error) {
 func (c *call) respond(status int, body any) {
 	c.writer.Header().Set("Content-Type", jsonType)
 	c.writer.WriteHeader(status)
-	_ = writeJSON(c.writer, body) // Only a client that has left fails to get it.
+	_ = jsonform.Write(c.writer, body) // Only a client that has left fails to get it.
 }
 
 // useOurErrors gives the library's refusals of parameters the form of our own.

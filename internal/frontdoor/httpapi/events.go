@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/control/jsonform"
 	"github.com/glovebox-sh/glovebox/internal/control/tools"
 )
 
@@ -67,7 +68,7 @@ func (s *eventStream) send(name string, number int64, data any) {
 		fmt.Fprintf(&text, "id: %d\n", number)
 	}
 	fmt.Fprintf(&text, "event: %s\ndata: ", name)
-	if err := writeJSON(&text, data); err != nil {
+	if err := jsonform.Write(&text, data); err != nil {
 		panic(err) // The types are ours.
 	}
 	s.write(append(text.Bytes(), '\n'))

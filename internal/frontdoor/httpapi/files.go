@@ -10,6 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
+	"github.com/glovebox-sh/glovebox/internal/control/jsonform"
 	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -58,7 +59,7 @@ func presentEntry(info sandbox.FileInfo) fileEntry {
 		info.ModifiedAt = time.Time{}
 	}
 	return fileEntry{
-		Path: info.Path, PathBase64: unlessText([]byte(info.Path)), Kind: info.Kind,
+		Path: info.Path, PathBase64: jsonform.UnlessText([]byte(info.Path)), Kind: info.Kind,
 		SizeBytes: info.SizeBytes, Executable: info.Executable, ModifiedAt: info.ModifiedAt.UTC(),
 	}
 }
@@ -88,7 +89,7 @@ func handleFiles[P placed, O any](a *api, r route, handler func(c *call, files s
 			if err != nil {
 				return nil, err
 			}
-			return handler(c, a.Sandboxes.Files(c.caller, address), workspacePath(place.Path), *parameters)
+			return handler(c, a.Sandboxes.Files(c.caller, address), sandboxes.Relative(place.Path), *parameters)
 		})
 	}
 }

@@ -64,7 +64,7 @@ func sameForm(c *call, stored string) (bool, error) {
 	if err := cmp.Or(err, json.Unmarshal([]byte(stored), &written)); err != nil {
 		return false, err
 	}
-	path := workspacePath(c.request.URL.Query().Get("path"))
+	path := sandboxes.Relative(c.request.URL.Query().Get("path"))
 	for i := 0; ; i++ {
 		upload, err := nextFile(form, path, i)
 		if errors.Is(err, io.EOF) {

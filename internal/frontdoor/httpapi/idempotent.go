@@ -99,7 +99,7 @@ func (b *cappedBuffer) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// isWholeJSON relies on [writeJSON], whose only newline is its last byte.
+// isWholeJSON relies on [jsonform.Write], whose only newline is its last byte.
 func (b *cappedBuffer) isWholeJSON() bool {
 	return !b.overflow && len(b.data) > 0 && b.data[len(b.data)-1] == '\n'
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/images"
+	"github.com/glovebox-sh/glovebox/internal/control/jsonform"
 	"github.com/glovebox-sh/glovebox/internal/control/library"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -128,7 +129,7 @@ func addOnce(c *call, add func(images.Progress) (library.Entry, error), progress
 		return added, err
 	}
 	var body strings.Builder
-	if err := writeJSON(&body, added); err != nil {
+	if err := jsonform.Write(&body, added); err != nil {
 		return added, err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(c), 10*time.Second)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/control/catalog"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
+	"github.com/glovebox-sh/glovebox/internal/control/jsonform"
 )
 
 // checkRefusal fails unless an error is one short line that a caller may see.
@@ -35,7 +36,7 @@ func TestReadJSONNamesTheField(t *testing.T) {
 		`{"timeout_seconds": "30"}`:   "timeout_seconds has the wrong type or form; it takes a whole number",
 		"\u00a0":                      "the body is not valid JSON at byte 0, in body",
 	} {
-		if got := checkRefusal(t, readJSON([]byte(body), new(commandRequest))).Message; !strings.HasPrefix(got, want) {
+		if got := checkRefusal(t, jsonform.Read([]byte(body), new(commandRequest))).Message; !strings.HasPrefix(got, want) {
 			t.Errorf("%s: got %q, want %q", body, got, want)
 		}
 	}
@@ -43,7 +44,7 @@ func TestReadJSONNamesTheField(t *testing.T) {
 
 func TestReadJSONTakesNullForAFieldLeftOut(t *testing.T) {
 	var got commandRequest
-	err := readJSON([]byte(`{"command": null, "env": null, "shell": null, "working_directory": null}`), &got)
+	err := jsonform.Read([]byte(`{"command": null, "env": null, "shell": null, "working_directory": null}`), &got)
 	if err != nil || !reflect.DeepEqual(got, commandRequest{}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -65,7 +66,7 @@ func FuzzReadJSON(f *testing.F) {
 			new(catalog.ClassSpec), new(catalog.PolicySpec), new(catalog.ConfigurationSpec),
 		} {
 			text := strings.Trim(strings.TrimPrefix(string(body), "\uFEFF"), " \t\r\n")
-			if err := readJSON(body, into); err != nil {
+			if err := jsonform.Read(body, into); err != nil {
 				if refusal := checkRefusal(t, err); refusal.Details["field"] == nil {
 					t.Errorf("%q names no field", refusal)
 				}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
+	"github.com/glovebox-sh/glovebox/internal/control/jsonform"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -85,7 +86,7 @@ func handleJSON[P, B, O any](a *api, r route, handler func(*call, *P, B) (*O, er
 	}
 	handle(a, r, func(c *call, parameters *P) (*O, error) {
 		var body B
-		if err := readJSON(c.body, &body); err != nil {
+		if err := jsonform.Read(c.body, &body); err != nil {
 			refusal := c.public(err)
 			if refusal.Code == fault.Invalid {
 				refusal.Code = cmp.Or(r.invalid, fault.Invalid)

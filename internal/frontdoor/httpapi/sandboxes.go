@@ -11,6 +11,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/catalog"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
+	"github.com/glovebox-sh/glovebox/internal/control/jsonform"
 	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -57,8 +58,8 @@ type sandboxRecord struct {
 
 func presentSandbox(s sandboxes.Sandbox) sandboxRecord {
 	return sandboxRecord{
-		ID: s.ID, State: s.State, EndReason: nullIfEmpty(s.EndReason), Owner: s.Owner, Labels: s.Labels,
-		ConversationID: nullIfEmpty(s.ConversationID), RunID: s.RunID, LeaseEpoch: s.LeaseEpoch, Persistent: s.VolumeID != "",
+		ID: s.ID, State: s.State, EndReason: jsonform.NullIfEmpty(s.EndReason), Owner: s.Owner, Labels: s.Labels,
+		ConversationID: jsonform.NullIfEmpty(s.ConversationID), RunID: s.RunID, LeaseEpoch: s.LeaseEpoch, Persistent: s.VolumeID != "",
 		CreatedAt: s.CreatedAt, LastActiveAt: s.ActiveAt, IdleTimeout: sandbox.Duration(s.IdleTimeout),
 		ExpiresAt: s.ExpiresAt().Truncate(time.Microsecond), EndedAt: timeOrNull(s.EndedAt),
 		ConfigurationID: s.ConfigurationID, Resolved: s.Snapshot,

@@ -52,12 +52,12 @@ func (a *api) addToolRoutes() {
 
 // addToolRoute gives a tool routes of its own, so that the document has its scope and its schemas.
 func (a *api) addToolRoute(tool tools.Tool) {
-	id := "call"
+	words := []string{"call"}
 	for word := range strings.FieldsFuncSeq(tool.Name, func(r rune) bool { return r == '.' || r == '_' }) {
-		id += strings.ToUpper(word[:1]) + word[1:]
+		words = append(words, strings.ToUpper(word[:1]), word[1:])
 	}
 	for _, r := range bothWays(route{
-		pattern: "POST /tools/" + tool.Name, id: id, summary: "Tool: " + tool.Title, scope: tool.Scope, maxBody: maxToolBody,
+		pattern: "POST /tools/" + tool.Name, id: strings.Join(words, ""), summary: "Tool: " + tool.Title, scope: tool.Scope, maxBody: maxToolBody,
 		document: func(operation *huma.Operation) {
 			operation.RequestBody = &huma.RequestBody{Content: map[string]*huma.MediaType{jsonType: {Schema: a.schemaOf(tool.Arguments)}}}
 			operation.Responses["200"] = &huma.Response{Description: "The tool's result.", Content: map[string]*huma.MediaType{jsonType: {Schema: a.schemaOf(tool.Result)}}}
