@@ -108,6 +108,9 @@ func TestIdentityIsForwarded(t *testing.T) {
 	stranger.shell(t, "ls").Has(t, "stdout", "")
 	contains(t, refusal(t, stranger.Begin("artifact_read", object{"artifact_id": export.Get("artifact_id")})), "NotFound")
 
+	byHeader := server.With("X-API-Key", strings.TrimPrefix(acme.Header.Get("Authorization"), "Bearer "))
+	connect(t, overHTTP(byHeader, same)).shell(t, "ls").Has(t, "stdout", "acme\n")
+
 	user := acme.With("X-User-Identity", "one")
 	connect(t, overHTTP(user, same)).shell(t, "ls; touch one").Has(t, "stdout", "")
 	user.Expect(t, http.StatusOK, "GET /v1/conversations/same/files?path=one", nil)

@@ -16,6 +16,9 @@ func TestBridge(t *testing.T) {
 	share(t, serveDev(t, product.Install(t), "").Caller, map[string]func(*testing.T, *product.Caller){
 		"Glovebox's tools": testBridgedTools, "declared tools": testDeclaredTools, "an approval in time": testHeldCall,
 		"a run is suspended": testSuspendedRun, "a conversation's script is suspended": testSuspendedConversation,
+		"a suspended script does nothing more": testNothingAfterSuspension, "a script is killed while it waits": testKilledWhileWaiting,
+		"a yes serves one command": testOneYesOneCommand, "a deleted conversation leaves nothing": testForgottenScript,
+		"a script that ends leaves no approval": testAbandonedApproval, "files are put back for every hold": testRestoredFiles,
 	})
 }
 
@@ -109,6 +112,13 @@ func testBridgeScopes(t *testing.T, admin *product.Caller) {
 	admin.Stream(t, "GET "+s.path+"/events", nil).Until(t, "call")
 	c.Expect(t, http.StatusNoContent, "PUT "+s.path+"/calls/"+call.Get("call_id"), "{}")
 	s.next(t, "result").Has(t, "stdout", "None\nForbidden\nNotFound\n")
+	wantList(t, admin.Expect(t, http.StatusOK, "GET "+box+"/events?type=tool.refused", nil).Each("details.tool"), "artifact.export")
+
+	// Nor does the record of a run with more scopes.
+	id := admin.Expect(t, http.StatusCreated, "POST /v1/artifacts", secretText).Get("artifact_id")
+	command := object{"bridge": bridgeWith(0), "python": attempt + `attempt("artifact.read", artifact_id="` + id + `"); attempt("send")`}
+	contains(t, startScript(t, admin, box, command).Until(t, "suspended").Data.Get("result.stdout"), secretText)
+	startScript(t, c, box, command).Until(t, "suspended").Data.Has(t, "result.stdout", "Forbidden\n")
 }
 
 func testDeclaredTools(t *testing.T, c *product.Caller) {
@@ -164,6 +174,7 @@ func testSuspendedRun(t *testing.T, c *product.Caller) {
 	waiting := s.next(t, "waiting")
 	s.next(t, "suspended").Has(t, "approval_id", waiting.Get("approval_id"), "suspended", "true", "result.stdout", "found\n", "result.killed_by", "CANCELLED")
 	c.Expect(t, http.StatusOK, "GET "+first, nil).Has(t, "end_reason", "lease_released")
+	c.Expect(t, http.StatusAccepted, "GET "+s.path, nil).Has(t, "approval_id", waiting.Get("approval_id"), "suspended", "true")
 
 	// Too early: it waits for the same approval, and repeats nothing.
 	command["approval_id"] = waiting.Get("approval_id")
@@ -173,9 +184,11 @@ func testSuspendedRun(t *testing.T, c *product.Caller) {
 
 	decide(t, c, waiting, "approve")
 	last := resume()
-	s = startScript(t, c, last, command)
+	keyed := c.With("Idempotency-Key", runID)
+	s = startScript(t, keyed, last, command)
 	s.answer(t, "send", object{"result": "sent"}).Has(t, "arguments.text", "dear reader", "call_id", waiting.Get("call_id"))
 	s.next(t, "result").Has(t, "exit_code", "0", "stdout", "found\nsent\n11\n")
+	startScript(t, keyed, last, command).next(t, "result").Has(t, "exit_code", "0")
 	events := func(box, kind string) []string {
 		return c.Expect(t, http.StatusOK, "GET "+box+"/events?type="+kind, nil).Each("details.tool")
 	}
@@ -218,5 +231,86 @@ func testSuspendedConversation(t *testing.T, c *product.Caller) {
 	s.next(t, "result").Has(t, "stdout", "found\nsent\n11\n", "sandbox_id", suspended.Get("result.sandbox_id"))
 	if writes := c.Expect(t, http.StatusOK, "GET "+box+"/events?type=file.written", nil).Each("details.path"); len(writes) != 4 {
 		t.Errorf("the two scripts and their two drafts made the writes %q", writes)
+	}
+}
+
+func testNothingAfterSuspension(t *testing.T, c *product.Caller) {
+	box := create(t, c, "default")
+	for range 15 {
+		suspended := startScript(t, c, box, object{"bridge": bridgeWith(0), "python": attempt + `attempt("send"); open("fallback", "w")`}).Until(t, "suspended").Data
+		suspended.Has(t, "result.stdout", "", "result.files_changed", "[]")
+	}
+}
+
+func lookThenSend(waitSeconds int) object {
+	return object{"bridge": bridgeWith(waitSeconds), "python": attempt + `attempt("look"); attempt("send")`}
+}
+
+func testKilledWhileWaiting(t *testing.T, c *product.Caller) {
+	box := newConversation()
+	s := startScript(t, c, box, lookThenSend(300))
+	s.answer(t, "look", object{"result": "found"})
+	waiting := s.next(t, "waiting")
+	c.Expect(t, http.StatusNoContent, "DELETE "+box+"/sandbox", nil)
+	s.next(t, "result").Has(t, "killed_by", "CANCELLED")
+	decide(t, c, waiting, "approve")
+	s = startScript(t, c, box, lookThenSend(300))
+	s.answer(t, "send", object{"result": "sent"})
+	s.next(t, "result").Has(t, "stdout", "found\nsent\n")
+}
+
+func testOneYesOneCommand(t *testing.T, c *product.Caller) {
+	box := create(t, c, "default")
+	s := startScript(t, c, box, lookThenSend(300))
+	s.answer(t, "look", object{})
+	first := s.next(t, "waiting")
+	decide(t, c, first, "approve")
+	s.next(t, "call")
+	c.Expect(t, http.StatusOK, "POST "+s.path+"/cancel", "{}")
+
+	again := startScript(t, c, box, lookThenSend(300))
+	if second := again.next(t, "waiting"); second.Get("approval_id") == first.Get("approval_id") {
+		t.Errorf("it waits for the approval that is spent: %s", second)
+	}
+	// The first caller's answer settles it, however late.
+	c.Expect(t, http.StatusNoContent, "PUT "+s.path+"/calls/"+first.Get("call_id"), object{"result": "sent"})
+	again.next(t, "result").Has(t, "stdout", "None\nsent\n")
+}
+
+func testForgottenScript(t *testing.T, c *product.Caller) {
+	box := newConversation()
+	for range 2 {
+		s := startScript(t, c, box, lookThenSend(0))
+		s.answer(t, "look", object{})
+		waiting := s.next(t, "waiting")
+		s.next(t, "suspended")
+		decide(t, c, waiting, "approve")
+		c.Expect(t, http.StatusNoContent, "DELETE "+box, nil)
+		c.Expect(t, http.StatusOK, "GET /v1/approvals/"+waiting.Get("approval_id"), nil).Has(t, "state", "cancelled")
+	}
+}
+
+func testAbandonedApproval(t *testing.T, c *product.Caller) {
+	box := create(t, c, "default")
+	s := startScript(t, c, box, object{"bridge": bridgeWith(300), "shell": `python3 -c 'import glovebox; glovebox.call("send")' & ` + waitFor("go") + "exit 1"})
+	waiting := s.next(t, "waiting")
+	c.Expect(t, http.StatusOK, "PUT "+file(box, "go"), "")
+	s.next(t, "result")
+	c.Expect(t, http.StatusOK, "GET /v1/approvals/"+waiting.Get("approval_id"), nil).Has(t, "state", "cancelled")
+}
+
+func testRestoredFiles(t *testing.T, c *product.Caller) {
+	box := newConversation()
+	command := object{"bridge": bridgeWith(0), "python": attempt + `
+for i in range(40):
+    glovebox.write_text(str(i), "x")
+    open(str(i))
+attempt("send")`}
+	for range 2 {
+		s := startScript(t, c, box, command)
+		c.Stream(t, "GET "+s.path+"/events", nil)
+		s.next(t, "waiting")
+		s.next(t, "suspended")
+		c.Expect(t, http.StatusNoContent, "DELETE "+box+"/sandbox", nil)
 	}
 }

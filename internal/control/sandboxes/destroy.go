@@ -54,7 +54,12 @@ func (s *Service) DeleteConversation(ctx context.Context, caller auth.Principal,
 		if onlyClaims := claims > 0 && errors.Is(err, fault.NotFound); err != nil && !onlyClaims {
 			return err
 		}
-		c.Note("conversation.deleted", map[string]any{"conversation_id": id, "artifacts": claims})
+		// Its id may be used again, for a conversation that must inherit nothing.
+		approvals, err := c.CancelApprovalsOf(ctx, caller.Tenant, caller.Owner, id)
+		if err := errors.Join(err, c.DeleteJournalsOf(ctx, caller.Tenant, caller.Owner, id)); err != nil {
+			return err
+		}
+		c.Note("conversation.deleted", map[string]any{"conversation_id": id, "artifacts": claims, "approvals": approvals})
 		return c.DeleteConversation(ctx, conversation)
 	})
 }

@@ -49,6 +49,12 @@ func (q Queries) SaveApproval(ctx context.Context, a Approval) error {
 		a.ID, a.State, stamp(a.DecidedAt), a.DecidedBy, a.DecisionReason, stamp(a.UsedAt), a.UsedBy, stamp(a.ClosedAt))
 }
 
+// CancelApprovalsOf cancels those of a conversation that could yet be used, and counts them.
+func (q Queries) CancelApprovalsOf(ctx context.Context, tenant, owner, conversationID string) (int64, error) {
+	return q.exec(ctx, `UPDATE approvals SET state = 'cancelled', closed_at = $4
+		WHERE tenant = $1 AND owner = $2 AND conversation_id = $3 AND closed_at = 0 AND expires_at > $4`, tenant, owner, conversationID, stamp(Now()))
+}
+
 // Approval returns an approval of any tenant.
 func (q Queries) Approval(ctx context.Context, id string) (Approval, error) {
 	return one(ctx, q, (*Approval).fields, `SELECT `+approvalColumns+` FROM approvals WHERE id = $1`, id)

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -10,6 +11,8 @@ import (
 // Bridge is a command that may call tools.
 type Bridge struct {
 	SandboxID, CommandID string
+	// Place is where the command can be run again. See [ConversationPlace].
+	Place string
 	// Script is a digest of what runs, for whom and where.
 	Script string
 	// JournalID names its calls. A command that resumes a suspended one shares them.
@@ -21,13 +24,18 @@ type Bridge struct {
 	CreatedAt         time.Time
 }
 
+// ConversationPlace is the place of a conversation's commands.
+func ConversationPlace(tenant, owner, id string) string {
+	return fmt.Sprintf("%q %q conversation %q", tenant, owner, id)
+}
+
 // JournalLock names the lock of a journal, and of its bridges.
 func JournalLock(id string) string { return "journal/" + id }
 
-const bridgeColumns = `sandbox_id, command_id, script, journal_id, terms, suspension, finished, created_at`
+const bridgeColumns = `sandbox_id, command_id, place, script, journal_id, terms, suspension, finished, created_at`
 
 func (b *Bridge) fields() []any {
-	return []any{&b.SandboxID, &b.CommandID, &b.Script, &b.JournalID, &b.Terms, &b.Suspension, &b.Finished, (*stamp)(&b.CreatedAt)}
+	return []any{&b.SandboxID, &b.CommandID, &b.Place, &b.Script, &b.JournalID, &b.Terms, &b.Suspension, &b.Finished, (*stamp)(&b.CreatedAt)}
 }
 
 // AddBridge stores a bridge, unless its command has one.
@@ -48,12 +56,14 @@ func (q Queries) SaveBridge(ctx context.Context, b Bridge) error {
 // BridgeCall is an entry of a journal.
 type BridgeCall struct {
 	ID, JournalID, Script string
+	// Digest stands for the ordinal, the tool and the arguments.
+	Digest string
 	// These name the last command that made the call, and when.
 	SandboxID, CommandID string
 	EnteredAt            time.Time
 
 	ApprovalID string
-	// Suspended marks a call at which a script has stopped.
+	// Suspended marks a call at which a script has had to wait for a person.
 	Suspended bool
 	// Relayed says that the command's caller may answer.
 	Relayed bool
@@ -62,13 +72,13 @@ type BridgeCall struct {
 	Answer    *sandbox.BridgeAnswer
 }
 
-const bridgeCallColumns = `id, journal_id, script, sandbox_id, command_id, entered_at, approval_id, suspended, relayed, busy_until, answer`
+const bridgeCallColumns = `id, journal_id, script, sandbox_id, command_id, entered_at, approval_id, suspended, relayed, busy_until, answer, digest`
 
 func (c *BridgeCall) fields() []any {
 	return []any{
 		&c.ID, &c.JournalID, &c.Script, &c.SandboxID, &c.CommandID, (*stamp)(&c.EnteredAt),
 		&c.ApprovalID, &c.Suspended, &c.Relayed, (*stamp)(&c.BusyUntil),
-		asJSON{&c.Answer},
+		asJSON{&c.Answer}, &c.Digest,
 	}
 }
 
@@ -83,7 +93,12 @@ func (q Queries) BridgeCall(ctx context.Context, id string) (BridgeCall, error) 
 	return one(ctx, q, (*BridgeCall).fields, `SELECT `+bridgeCallColumns+` FROM bridge_calls WHERE id = $1`, id)
 }
 
-// SuspendedCalls returns the calls at which a script has stopped, the latest first.
+// FindBridgeCall returns a journal's entry with a digest.
+func (q Queries) FindBridgeCall(ctx context.Context, journalID, digest string) (BridgeCall, error) {
+	return one(ctx, q, (*BridgeCall).fields, `SELECT `+bridgeCallColumns+` FROM bridge_calls WHERE journal_id = $1 AND digest = $2`, journalID, digest)
+}
+
+// SuspendedCalls returns the calls at which a script has had to wait, the latest first.
 func (q Queries) SuspendedCalls(ctx context.Context, script string) ([]BridgeCall, error) {
 	return all(ctx, q, (*BridgeCall).fields, `SELECT `+bridgeCallColumns+` FROM bridge_calls WHERE script = $1 AND suspended ORDER BY entered_at DESC LIMIT $2`,
 		script, sandbox.MaxBridgeCalls)
@@ -92,6 +107,11 @@ func (q Queries) SuspendedCalls(ctx context.Context, script string) ([]BridgeCal
 // DeleteJournal deletes a journal's calls.
 func (q Queries) DeleteJournal(ctx context.Context, id string) error {
 	return q.do(ctx, `DELETE FROM bridge_calls WHERE journal_id = $1`, id)
+}
+
+// DeleteJournalsOf deletes the journals of a conversation's scripts.
+func (q Queries) DeleteJournalsOf(ctx context.Context, tenant, owner, conversationID string) error {
+	return q.do(ctx, `DELETE FROM bridge_calls WHERE journal_id IN (SELECT journal_id FROM bridges WHERE place = $1)`, ConversationPlace(tenant, owner, conversationID))
 }
 
 // PurgeBridges deletes some of the bridges from before a time, and reports whether it found any.

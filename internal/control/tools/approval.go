@@ -10,6 +10,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/control/approvals"
 	"github.com/glovebox-sh/glovebox/internal/control/jsonform"
 	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
+	"github.com/glovebox-sh/glovebox/internal/control/store"
 )
 
 // Pending is the outcome of a call that waits for a person. All that it says is public.
@@ -47,23 +48,23 @@ func (c *call) approve(ctx context.Context, id string, wanted approvals.Call) (a
 	return approvals.Approval{}, pending
 }
 
-// forApproval describes a call. It is approved only with the same exact values, in the same place.
+// forApproval describes a call. It is approved only with the same exact values, in the same place and image.
 func (c *call) forApproval(tool string, shown []byte, exact ...any) approvals.Call {
 	return approvals.Call{
-		Tool: tool, Arguments: shown, Digest: digestOf(placeOf(c.box), tool, exact),
+		Tool: tool, Arguments: shown, Digest: digestOf(placeOf(c.box), c.box.Snapshot.Class.ImageDigest, tool, exact),
 		SandboxID: c.box.ID, ConversationID: c.box.ConversationID, RunID: c.box.RunID,
 	}
 }
 
 // placeOf names what a call can be repeated in: that outlasts the sandbox, where anything does.
-func placeOf(box sandboxes.Sandbox) []string {
+func placeOf(box sandboxes.Sandbox) string {
 	switch {
 	case box.Leased:
-		return []string{box.Tenant, box.Owner, "run", box.RunID}
+		return fmt.Sprintf("%q %q run %q", box.Tenant, box.Owner, box.RunID)
 	case box.ConversationID != "":
-		return []string{box.Tenant, box.Owner, "conversation", box.ConversationID}
+		return store.ConversationPlace(box.Tenant, box.Owner, box.ConversationID)
 	}
-	return []string{box.Tenant, box.Owner, "sandbox", box.ID}
+	return box.ID
 }
 
 // digestOf takes values whose text came from JSON, and so survives it.

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
+	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -52,7 +53,11 @@ func (s *bridgeServer) conclude(ctx context.Context, result Finished) error {
 	var suspension string
 	bridge, err := s.call.loadBridge(ctx, s.Sandbox.ID, s.CommandID)
 	if err == nil {
-		suspension, err = bridge.finish(ctx, result)
+		var unwanted []string
+		suspension, unwanted, err = bridge.finish(ctx, result)
+		for _, id := range unwanted {
+			_, _ = s.call.config.Approvals.Cancel(ctx, bridge.caller, id) // It may be closed already, and otherwise expires.
+		}
 	}
 	if err != nil {
 		s.warn("can't close a command's bridge", err)
@@ -81,4 +86,19 @@ func (s *bridgeServer) answerOf(result any, err error) sandbox.BridgeAnswer {
 		s.warn("a script's call failed", public.Cause)
 	}
 	return sandbox.BridgeAnswer{ErrorCode: string(public.Code), ErrorMessage: public.Message}
+}
+
+// explainGone returns the [*Pending] of a command whose suspension destroyed its
+// sandbox, for a caller that has missed it. Any other error stands.
+func (p *Pipeline) explainGone(ctx context.Context, commandID string, err error) error {
+	if !errors.Is(err, fault.Code(sandbox.ErrGone)) {
+		return err
+	}
+	sandboxID, _ := fault.Public(err).Details["sandbox_id"].(string)
+	pending := &Pending{}
+	if bridge, missing := p.config.Store.Bridge(ctx, sandboxID, commandID); missing != nil || json.Unmarshal([]byte(bridge.Suspension), pending) != nil {
+		return err
+	}
+	pending.Suspended = fault.Public(err).Details["end_reason"] == sandboxes.EndLeaseReleased
+	return pending
 }

@@ -45,7 +45,7 @@ func (a *command) validate(c *call) error {
 // permit applies the policy, and gets the approval that it asks for.
 func (a *command) permit(ctx context.Context, c *call) (err error) {
 	if a.prepared, err = c.config.Sandboxes.Prepare(ctx, c.Caller, c.Operation, c.Address, a.Command); err != nil {
-		return err
+		return c.explainGone(ctx, c.Operation.ID(), err)
 	}
 	if c.box = a.prepared.Sandbox(); a.Bridge {
 		if a.journal, err = a.findJournal(ctx, c); err != nil {
@@ -53,7 +53,7 @@ func (a *command) permit(ctx context.Context, c *call) (err error) {
 		}
 		// That approval is for one of the script's calls, which will find it.
 		if slices.Contains(a.journal.approvalIDs, a.approvalID) {
-			a.approvalID = ""
+			a.journal.resumedWith, a.approvalID = a.approvalID, ""
 		}
 	}
 	if len(a.prepared.Access.Approve) == 0 && a.approvalID == "" {

@@ -26,14 +26,17 @@ type terms struct {
 	KeyID    string       `json:"key_id"`
 	Scopes   []auth.Scope `json:"scopes"`
 	Bridge   Bridge       `json:"bridge"`
+	// ResumedWith is the approval of a call that the request named.
+	ResumedWith string `json:"resumed_with"`
 }
 
 // openBridge is a stored bridge, with the way to its journal.
 type openBridge struct {
 	store.Bridge
-	db     *store.Store
-	caller auth.Principal
-	terms  Bridge
+	db          *store.Store
+	caller      auth.Principal
+	terms       Bridge
+	resumedWith string
 }
 
 func (p *Pipeline) loadBridge(ctx context.Context, sandboxID, commandID string) (*openBridge, error) {
@@ -46,7 +49,7 @@ func (p *Pipeline) loadBridge(ctx context.Context, sandboxID, commandID string) 
 		err = json.Unmarshal([]byte(record.Terms), &t)
 	}
 	caller := auth.Principal{Tenant: t.Tenant, Owner: t.Owner, Delegate: t.Delegate, KeyID: t.KeyID, Scopes: t.Scopes}
-	return &openBridge{Bridge: record, db: p.config.Store, caller: caller, terms: t.Bridge}, err
+	return &openBridge{Bridge: record, db: p.config.Store, caller: caller, terms: t.Bridge, resumedWith: t.ResumedWith}, err
 }
 
 // update changes the bridge or its journal, after reading the bridge again under their lock.
@@ -87,8 +90,9 @@ func (b *openBridge) settle(ctx context.Context, id string, answer sandbox.Bridg
 }
 
 // finish ends the bridge, and returns what its command was suspended on, if anything.
-// The journal goes too, unless a script that was suspended has yet to reach its own end.
-func (b *openBridge) finish(ctx context.Context, result Finished) (suspension string, err error) {
+// The journal goes too, with the approvals that nothing now waits for, unless a
+// script that has had to wait for a person has yet to reach its own end.
+func (b *openBridge) finish(ctx context.Context, result Finished) (suspension string, unwanted []string, err error) {
 	err = b.update(ctx, func(q store.Queries, current store.Bridge) error {
 		// It may have ended by itself just before the kill.
 		if result.KilledBy == nil {
@@ -98,18 +102,21 @@ func (b *openBridge) finish(ctx context.Context, result Finished) (suspension st
 			return nil
 		}
 		current.Finished = true
-		suspended, err := q.SuspendedCalls(ctx, b.Script)
+		waited, err := q.SuspendedCalls(ctx, b.Script)
 		if err := cmp.Or(err, q.SaveBridge(ctx, current)); err != nil {
 			return err
 		}
-		// A failure short of the suspended call, such as a missing input, leaves it to resume.
-		if slices.ContainsFunc(suspended, func(entry store.BridgeCall) bool {
-			passed := entry.Answer != nil && entry.CommandID == b.CommandID
-			return entry.JournalID == b.JournalID && (result.ExitCode == nil || *result.ExitCode != 0 && !passed)
-		}) {
-			return nil
+		var ids []string
+		for _, entry := range slices.DeleteFunc(waited, func(entry store.BridgeCall) bool { return entry.JournalID != b.JournalID }) {
+			// A failure short of the call, such as a missing input, leaves it to resume.
+			if result.ExitCode == nil || *result.ExitCode != 0 && entry.CommandID != b.CommandID {
+				return nil
+			} else if entry.Answer == nil {
+				ids = append(ids, entry.ApprovalID)
+			}
 		}
+		unwanted = ids
 		return q.DeleteJournal(ctx, b.JournalID)
 	})
-	return suspension, err
+	return suspension, unwanted, err
 }

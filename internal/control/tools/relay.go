@@ -34,7 +34,7 @@ type WaitingCall struct {
 // relay passes a call to the command's caller, once it is approved, and waits for the answer.
 func (c *scriptCall) relay(ctx context.Context, tool DeclaredTool) (none sandbox.BridgeAnswer, err error) {
 	relayed := RelayedCall{CallID: c.entry.ID, Ordinal: c.request.Ordinal, Call: tool.Name, Arguments: c.request.Arguments}
-	if tool.RequiresApproval && !c.entry.Relayed {
+	if tool.RequiresApproval {
 		if err := c.awaitApproval(ctx, relayed); errors.Is(err, fault.ApprovalDenied) || errors.Is(err, fault.ApprovalInvalid) {
 			return c.bridge.settle(ctx, c.entry.ID, c.answerOf(nil, err))
 		} else if err != nil {
@@ -66,22 +66,19 @@ func (c *scriptCall) awaitApproval(ctx context.Context, relayed RelayedCall) err
 	wanted := c.pipeline.forApproval(relayed.Call, relayed.Arguments, c.entry.ID)
 	wanted.Reasons = []string{"tool"}
 	service, caller := c.call.config.Approvals, c.bridge.caller
-	redeem := func() (approvals.Approval, error) {
-		return service.Redeem(ctx, caller, c.entry.ApprovalID, c.entry.ID, wanted)
-	}
-
-	// One that has lapsed since a suspension is asked for anew.
-	approval, err := redeem()
+	// A yes serves one command. If that got no answer, the next must ask again, as the tool may have acted.
+	use := idempotency.Derive(c.CommandID, c.entry.ID)
+	approval, err := service.Redeem(ctx, caller, c.entry.ApprovalID, use, wanted)
 	if errors.Is(err, fault.NotFound) || errors.Is(err, fault.ApprovalInvalid) {
-		if approval, err = service.Request(ctx, caller, idempotency.Derive(c.CommandID, c.entry.ID), wanted); err != nil {
-			return err
+		if approval, err = service.Request(ctx, caller, use, wanted); err == nil {
+			approval, err = service.Redeem(ctx, caller, approval.ID, use, wanted)
 		}
-		if c.entry, err = c.bridge.edit(ctx, c.entry.ID, func(entry *store.BridgeCall) { entry.ApprovalID = approval.ID }); err != nil {
-			return err
-		}
-		approval, err = redeem()
 	}
 	if err != nil || approval.State == approvals.Approved {
+		return err
+	}
+	// From here on the script can be resumed, whatever ends it.
+	if c.entry, err = c.bridge.edit(ctx, c.entry.ID, func(entry *store.BridgeCall) { entry.ApprovalID, entry.Suspended = approval.ID, true }); err != nil {
 		return err
 	}
 	if err := c.Hold(ctx, c.request.Ordinal); err != nil {
@@ -89,27 +86,28 @@ func (c *scriptCall) awaitApproval(ctx context.Context, relayed RelayedCall) err
 	}
 	c.follower.Waiting(WaitingCall{relayed, approval.ID})
 	for deadline := c.entry.EnteredAt.Add(c.bridge.terms.approvalWait()); store.Now().Before(deadline); {
-		if err := c.poll(ctx); err != nil {
+		if err := c.poll(ctx); err != nil || c.entry.Answer != nil {
 			return err
 		}
-		if latest, err := redeem(); err == nil && latest.State == approvals.Approved || err != nil && !errors.Is(err, fault.Unavailable) {
+		switch latest, err := service.Redeem(ctx, caller, approval.ID, use, wanted); {
+		case err == nil && latest.State == approvals.Pending, errors.Is(err, fault.Unavailable):
+		case errors.Is(err, fault.ApprovalInvalid) && fault.Public(err).Details["state"] == approvals.Approved:
+			// The same script, in another of the run's sandboxes, has had the yes, and will record the answer.
+		default:
 			return err
 		}
 	}
 	return c.suspend(ctx, approval)
 }
 
-// suspend marks the journal as one to resume, and kills the command.
+// suspend notes why the command is killed, and kills it.
 func (c *scriptCall) suspend(ctx context.Context, approval approvals.Approval) error {
 	err := c.bridge.update(ctx, func(q store.Queries, current store.Bridge) error {
-		entry, err := q.BridgeCall(ctx, c.entry.ID)
 		if current.Finished {
 			return errOver
-		} else if err != nil {
-			return err
 		}
-		entry.Suspended, current.Suspension = true, cmp.Or(current.Suspension, string(encode(pendingOn(approval))))
-		return cmp.Or(q.SaveBridgeCall(ctx, entry), q.SaveBridge(ctx, current))
+		current.Suspension = cmp.Or(current.Suspension, string(encode(pendingOn(approval))))
+		return q.SaveBridge(ctx, current)
 	})
 	if err != nil {
 		return err

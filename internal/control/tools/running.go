@@ -34,7 +34,7 @@ func (p *Pipeline) hold(ctx context.Context, request Request, commandID string,
 	}
 	execution, err := take(ctx, request.Caller, request.Address, commandID)
 	if err != nil {
-		return nil, err
+		return nil, p.explainGone(ctx, commandID, err)
 	}
 	return &Running{Execution: execution, call: &call{Request: request, Pipeline: p, box: execution.Sandbox}}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -39,28 +40,48 @@ func (s *bridgeServer) serve(ctx context.Context, request sandbox.BridgeCall) (n
 	if c.bridge, err = s.call.loadBridge(ctx, s.Sandbox.ID, s.CommandID); err != nil {
 		return none, err
 	}
-	declared := c.bridge.terms.declared(request.Call)
-	tool, unknown := Find(request.Call)
-	if tool.Name == RunCommand {
-		return none, fault.Forbidden.Errorf("the bridge refuses %s; start the program from the script itself", RunCommand)
-	} else if declared == nil && unknown != nil {
-		return none, unknownTool(request.Call, c.toolNames())
+	c.pipeline = &call{
+		Pipeline: s.call.Pipeline, box: s.Sandbox, scripted: true,
+		Caller: c.bridge.caller, Address: sandboxes.Address{SandboxID: s.Sandbox.ID}, InlineBytes: scriptInlineBytes,
 	}
-	earlier, err := c.enter(ctx)
+	declared := c.bridge.terms.declared(request.Call)
+	var tool Tool
+	// Before the journal, whose answers may be those of a caller with more scopes.
+	if declared == nil {
+		if tool, err = c.authorize(); err != nil {
+			event := c.pipeline.event("tool.refused", map[string]any{"tool": request.Call, "error": fault.Public(err).Code})
+			event.Once = fmt.Sprint("refused/", s.CommandID, "/", request.Ordinal)
+			s.call.config.Trail.Note(event)
+			return none, err
+		}
+	}
+	replayed, err := c.enter(ctx, tool)
 	if err != nil {
 		return none, err
 	}
-	c.pipeline = &call{
-		Pipeline: s.call.Pipeline, box: s.Sandbox, scripted: true,
-		Caller: c.bridge.caller, Operation: idempotency.Named(c.entry.ID), Address: sandboxes.Address{SandboxID: s.Sandbox.ID}, InlineBytes: scriptInlineBytes,
+	if c.pipeline.Operation = idempotency.Named(c.entry.ID); replayed {
+		s.call.config.Trail.Note(c.pipeline.event("tool.replayed", map[string]any{"tool": cmp.Or(tool.Name, request.Call), "command_id": s.CommandID}))
 	}
 	switch {
 	case c.entry.Answer != nil:
-		return *c.entry.Answer, c.replay(ctx, tool, earlier)
+		return *c.entry.Answer, nil
+	case replayed:
+		return c.bridge.settle(ctx, c.entry.ID, c.answerOf(c.pipeline.perform(ctx, tool, request.Arguments)))
 	case declared != nil:
 		return c.relay(ctx, *declared)
 	}
 	return c.makeOnce(ctx)
+}
+
+// authorize returns the tool of Glovebox's own that the script may call.
+func (c *scriptCall) authorize() (Tool, error) {
+	tool, err := Find(c.request.Call)
+	if err != nil {
+		return tool, unknownTool(c.request.Call, c.toolNames())
+	} else if tool.Name == RunCommand {
+		return tool, fault.Forbidden.Errorf("the bridge refuses %s; start the program from the script itself", RunCommand)
+	}
+	return tool, c.bridge.caller.Require(tool.Scope)
 }
 
 func (c *scriptCall) toolNames() (names []string) {
@@ -73,48 +94,40 @@ func (c *scriptCall) toolNames() (names []string) {
 	return names
 }
 
-// enter finds the call in the journal, or adds it. If an earlier command made it,
-// and this one has not before, it returns the entry as that one left it.
-func (c *scriptCall) enter(ctx context.Context) (earlier store.BridgeCall, err error) {
+// enter finds the call in the journal, or adds it. It reports whether this command
+// has just taken over an earlier one's outcome. A file that the script wrote went
+// with its sandbox, so in a new one that entry is left open, for this hold to put it back.
+func (c *scriptCall) enter(ctx context.Context, tool Tool) (replayed bool, err error) {
 	// The node has put the arguments in one form, whatever the order of their fields.
-	b := c.bridge
-	id := idempotency.Derive(b.JournalID, digestOf(c.request.Ordinal, c.request.Call, c.request.Arguments))
-	err = b.update(ctx, func(q store.Queries, current store.Bridge) (err error) {
+	b, digest := c.bridge, digestOf(c.request.Ordinal, c.request.Call, c.request.Arguments)
+	err = b.update(ctx, func(q store.Queries, current store.Bridge) error {
 		if current.Finished {
 			return errOver
 		}
-		if c.entry, err = q.BridgeCall(ctx, id); err != nil && !errors.Is(err, store.ErrNoRecord) || c.entry.CommandID == b.CommandID {
+		earlier, err := q.FindBridgeCall(ctx, b.JournalID, digest)
+		if c.entry = earlier; err != nil && !errors.Is(err, store.ErrNoRecord) || earlier.CommandID == b.CommandID {
 			return err
 		}
-		earlier = c.entry
 		c.entry = store.BridgeCall{
-			ID: id, JournalID: b.JournalID, Script: b.Script, SandboxID: b.SandboxID, CommandID: b.CommandID, EnteredAt: store.Now(),
+			ID: cmp.Or(earlier.ID, idempotency.NewID()), JournalID: b.JournalID, Digest: digest, Script: b.Script,
+			SandboxID: b.SandboxID, CommandID: b.CommandID, EnteredAt: store.Now(),
 			ApprovalID: earlier.ApprovalID, Suspended: earlier.Suspended, Relayed: earlier.Relayed,
 		}
-		if earlier.Answer != nil && !passing(earlier.Answer.ErrorCode) {
+		switch replayed = earlier.Answer != nil && !passing(earlier.Answer.ErrorCode); {
+		case !replayed:
+		case tool.Name == writeText && earlier.Answer.ErrorCode == "" && earlier.SandboxID != b.SandboxID && c.Sandbox.VolumeID == "":
+			c.entry.BusyUntil = store.Now().Add(busyFor)
+		default:
 			c.entry.Answer = earlier.Answer
 		}
 		return q.SaveBridgeCall(ctx, c.entry)
 	})
-	return earlier, err
+	return replayed, err
 }
 
 // passing reports whether an error says nothing about the call, which is then made again.
 func passing(code string) bool {
 	return slices.Contains([]string{string(fault.Unavailable), string(sandbox.ErrUnavailable), string(sandbox.ErrGone)}, code)
-}
-
-// replay goes with an answer from the record. A file that the script wrote went
-// with its sandbox, so in a new one the recorded answer is true only once it is back.
-func (c *scriptCall) replay(ctx context.Context, tool Tool, earlier store.BridgeCall) (err error) {
-	if earlier.ID == "" {
-		return nil
-	}
-	c.call.config.Trail.Note(c.pipeline.event("tool.replayed", map[string]any{"tool": cmp.Or(tool.Name, c.request.Call), "command_id": c.CommandID}))
-	if tool.Name == writeText && c.entry.Answer.ErrorCode == "" && earlier.SandboxID != c.Sandbox.ID && c.Sandbox.VolumeID == "" {
-		_, err = c.pipeline.perform(ctx, tool, c.request.Arguments)
-	}
-	return err
 }
 
 // makeOnce calls one of Glovebox's tools, or waits for the hold that is doing so.

@@ -98,12 +98,12 @@ func (h *Handler) adapterFor(r *http.Request) (_ *Adapter, named bool, _ error) 
 
 // A requestKey finds a request for the one that cancels it.
 type requestKey struct {
-	credential, user, session string
-	id                        jsonrpc.ID
+	credential, key, user, session string
+	id                             jsonrpc.ID
 }
 
 func keyOf(r *http.Request, id jsonrpc.ID) requestKey {
-	return requestKey{r.Header.Get(credentialHeader), r.Header.Get(userHeader), r.Header.Get(sessionHeader), id}
+	return requestKey{r.Header.Get(credentialHeader), r.Header.Get(keyHeader), r.Header.Get(userHeader), r.Header.Get(sessionHeader), id}
 }
 
 func (h *Handler) post(w http.ResponseWriter, r *http.Request, adapter *Adapter, body []byte) {

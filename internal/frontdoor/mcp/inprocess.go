@@ -12,6 +12,9 @@ const (
 	userHeader       = "X-User-Identity"
 )
 
+// keyHeader may carry an API key, in place of the usual header.
+const keyHeader = "X-API-Key"
+
 // inProcess is a transport to the API's handler. Its requests come from wherever,
 // and whoever, the caller's did, and so have no authority that the caller lacks.
 type inProcess struct {
@@ -24,7 +27,7 @@ func (t inProcess) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, hangUp := context.WithCancel(request.Context())
 	r := request.Clone(ctx)
 	r.RemoteAddr, r.Host, r.TLS = t.caller.RemoteAddr, t.caller.Host, t.caller.TLS
-	for _, name := range []string{credentialHeader, userHeader} {
+	for _, name := range []string{credentialHeader, keyHeader, userHeader} {
 		r.Header.Del(name)
 		for _, value := range t.caller.Header.Values(name) {
 			r.Header.Add(name, value)

@@ -84,12 +84,13 @@ func (l *Link) run(ctx context.Context, request guestwire.Request, job Job, outp
 		}
 		defer stop()
 	}
-	// Asking for a kill ends the connections too, before the guest has answered.
+	// Asking for a kill ends the proxy's connections too, before the guest has answered.
 	if job.Proxy != nil {
 		defer l.relay(ctx, guestwire.FrameConnection, request.Identity, job.Proxy)()
 	}
+	// The bridge's last to the end, or a script would see its call fail, and act on that.
 	if job.Bridge != nil {
-		defer l.relay(ctx, guestwire.FrameBridgeConnection, request.Identity, job.Bridge)()
+		defer l.relay(context.WithoutCancel(ctx), guestwire.FrameBridgeConnection, request.Identity, job.Bridge)()
 	}
 	return receive(stream, request.Identity, output)
 }

@@ -4,6 +4,7 @@
 CREATE TABLE bridges (
 	sandbox_id TEXT    NOT NULL,
 	command_id TEXT    NOT NULL,
+	place      TEXT    NOT NULL,
 	script     TEXT    NOT NULL,
 	journal_id TEXT    NOT NULL,
 	terms      TEXT    NOT NULL,
@@ -12,12 +13,14 @@ CREATE TABLE bridges (
 	created_at BIGINT  NOT NULL,
 	PRIMARY KEY (sandbox_id, command_id)
 );
+CREATE INDEX bridges_by_place ON bridges (place);
 CREATE INDEX bridges_by_age ON bridges (created_at);
 
 -- The calls of a script that is running, or is suspended.
 CREATE TABLE bridge_calls (
 	id          TEXT    NOT NULL PRIMARY KEY,
 	journal_id  TEXT    NOT NULL,
+	digest      TEXT    NOT NULL,
 	script      TEXT    NOT NULL,
 	sandbox_id  TEXT    NOT NULL,
 	command_id  TEXT    NOT NULL,
@@ -28,6 +31,6 @@ CREATE TABLE bridge_calls (
 	busy_until  BIGINT  NOT NULL,
 	answer      TEXT    NOT NULL
 );
-CREATE INDEX bridge_calls_of_journal ON bridge_calls (journal_id);
+CREATE UNIQUE INDEX bridge_calls_of_journal ON bridge_calls (journal_id, digest);
 CREATE INDEX bridge_calls_suspended ON bridge_calls (script) WHERE suspended;
 CREATE INDEX bridge_calls_by_age ON bridge_calls (entered_at);
