@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -18,7 +19,7 @@ import (
 
 func newArtifactCommand() *cobra.Command {
 	group := commandGroup("artifact", "Use a server's artifacts: the files that outlive sandboxes")
-	group.AddCommand(newArtifactListCommand(), newArtifactGetCommand(), newArtifactUploadCommand(), newArtifactExportCommand(), onServer(&cobra.Command{
+	group.AddCommand(newArtifactListCommand(), newArtifactGetCommand(), newArtifactUploadCommand(), newArtifactExportCommand(), newArtifactImportCommand(), onServer(&cobra.Command{
 		Use: "delete ID...", Aliases: []string{"rm"}, Short: "Delete artifacts", Args: rangeArgs(1, math.MaxInt),
 	}, func(ctx context.Context, c *client.Client, ids []string) error {
 		return deleteEach(ids, func(id string) error { return c.DeleteArtifact(ctx, id) })
@@ -158,6 +159,26 @@ func newArtifactExportCommand() *cobra.Command {
 			return printJSON(ref)
 		}
 		return printArtifactID(*ref)
+	})
+}
+
+func newArtifactImportCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "import ID SANDBOX:[PATH]", Short: "Copy an artifact into a sandbox, by default under its own name", Args: exactArgs(2)}
+	return onServer(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		to, err := parsePlace(args[1])
+		if err != nil {
+			return err
+		} else if to.sandbox == "" {
+			return fmt.Errorf("%.200q names no sandbox; write SANDBOX:PATH, or use `glovebox artifact get` for a file of this machine", args[1])
+		}
+		if strings.HasSuffix(args[1], ":") {
+			to.path = ""
+		}
+		file, err := sandboxNamed(c, to.sandbox).Import(ctx, args[0], to.path)
+		if err == nil {
+			say("wrote %s", printable(file.Path))
+		}
+		return err
 	})
 }
 

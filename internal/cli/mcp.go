@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox-sh/glovebox/client"
+	"github.com/glovebox-sh/glovebox/internal/control/catalog"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/frontdoor/mcp"
 )
@@ -86,6 +87,8 @@ func (f *mcpFlags) servePrivately(ctx context.Context, global *globalFlags) (err
 		return fmt.Errorf("sandboxes need Linux, so here this command is only a client; run `glovebox serve` on Linux, and name it with --server or %s", serverVariable)
 	} else if f.server.caFile != "" {
 		return errCAWithoutServer
+	} else if f.configuration != "" && !catalog.IsBuiltIn(f.configuration) {
+		return fmt.Errorf("a private server has no configuration %.140q; choose default, interactive or assistant, or name a server that has it", f.configuration)
 	}
 	s, err := global.newSession()
 	if err != nil {

@@ -73,5 +73,5 @@ func (w *Workspace) checkReadable(resolved string, stat *unix.Stat_t) error {
 }
 
 func notRegular(name string, stat *unix.Stat_t) error {
-	return sandbox.ErrConflict.Errorf("%.200q is a %s; name a regular file", name, kindOf(stat))
+	return sandbox.ErrConflict.Errorf("%.200q is a %s; name a regular file, such as an archive made with tar", name, kindOf(stat))
 }

@@ -78,7 +78,7 @@ func testLostReply(t *testing.T, c *product.Caller) {
 // testRepeatedLargeResult has one that is too large to be stored.
 func testRepeatedLargeResult(t *testing.T, c *product.Caller) {
 	box, once := create(t, c, "default"), keyed(c)
-	const script = "echo x >> n; seq 300000"
+	const script = "echo x >> n; seq 150000; seq 150000 >&2"
 	if first := once.Shell(t, box, script); len(first) < 2<<20 || once.Shell(t, box, script) != first {
 		t.Errorf("the repeat of a result of %d bytes differs", len(first))
 	}

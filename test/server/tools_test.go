@@ -44,7 +44,7 @@ func testToolDescriptions(t *testing.T, c *product.Caller) {
 	box := newConversation()
 	id := callTool(t, c, box, "artifact.export", object{"text": "x"}).Get("artifact_id")
 	for i, arguments := range []string{
-		`{"command": ["sh", "-c", "echo x > f; sleep 5"], "timeout_seconds": 1}`, `{"path": "f"}`, `{}`, `{"path": "g", "text": ""}`, `{"path": "g"}`, `{"artifact_id": "` + id + `"}`,
+		`{"command": ["sh", "-c", "echo x > f; sleep 5"], "timeout_seconds": 1.0}`, `{"path": "f"}`, `{}`, `{"path": "g", "text": ""}`, `{"path": "g"}`, `{"artifact_id": "` + id + `"}`,
 	} {
 		tool := product.Document(tools.Get(fmt.Sprint("items.", i)))
 		for schema, value := range map[string]string{"input_schema": arguments, "output_schema": string(callTool(t, c, box, tool.Get("name"), arguments))} {
@@ -65,6 +65,8 @@ func testTeaching(t *testing.T, c *product.Caller) {
 	for _, wrong := range []struct{ tool, arguments, field, lesson string }{
 		{"sandbox.run_command", `{"command": "ls -l"}`, "command", `["bash", "-c", "ls | wc -l"]`},
 		{"sandbox_run_command", `{}`, "command", `["python3", "script.py"]`},
+		{"sandbox.run_command", `{"command": ["ls -l"]}`, "command", `["bash", "-c", "ls | wc -l"]`},
+		{"sandbox.run_command", `{"command": ["cd", "x"]}`, "command", "working_directory"},
 		{"sandbox.run_command", `"ls"`, "body", `{"command": ["python3", "script.py"]}`},
 		{"sandbox.run_command", `{"shell": "ls"}`, "shell", `["bash", "-c"`},
 		{"sandbox.run_command", `{"command": ["env"], "env": {}}`, "env", `["env", "NAME=value"`},

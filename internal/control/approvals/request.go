@@ -34,7 +34,7 @@ func (c Call) check() error {
 }
 
 // Request asks for a decision on a caller's call, under an id. It is idempotent on
-// that id, and gives a call that is pending already the approval that it has.
+// that id, and gives a call the approval that it has already, pending or unused.
 func (s *Service) Request(ctx context.Context, caller auth.Principal, id string, call Call) (Approval, error) {
 	if err := caller.Require(auth.SandboxExecute); err != nil {
 		return Approval{}, err
@@ -68,14 +68,14 @@ func earlier(ctx context.Context, q store.Queries, caller auth.Principal, id str
 	} else if !errors.Is(err, store.ErrNoRecord) {
 		return record, err
 	}
-	pending, err := q.PendingApprovals(ctx, caller.Tenant, caller.Owner, store.Now())
+	pending, err := q.OpenApprovals(ctx, caller.Tenant, caller.Owner, store.Now())
 	switch same := slices.IndexFunc(pending, func(ref store.ApprovalRef) bool { return ref.Digest == call.Digest }); {
 	case err != nil:
 		return record, err
 	case same >= 0:
 		return q.Approval(ctx, pending[same].ID)
 	case len(pending) >= maxPending:
-		return record, fault.QuotaExceeded.Errorf("%d of this owner's calls wait for approval already; have some decided, or cancel them", maxPending).With("limit", maxPending)
+		return record, fault.QuotaExceeded.Errorf("%d of this owner's approvals are pending or unused; have some decided, use them, or cancel them", maxPending).With("limit", maxPending)
 	}
 	return record, store.ErrNoRecord
 }
@@ -109,11 +109,11 @@ func (s *Service) Redeem(ctx context.Context, caller auth.Principal, id, use str
 	return s.change(ctx, view{caller.Tenant, caller.Owner}, id, func(record *store.Approval, now time.Time) (*store.Event, error) {
 		state := stateAt(*record, now)
 		invalid := func(cause string) error {
-			return fault.ApprovalInvalid.Errorf("the approval %s %s; leave approval_id out, to ask for a new one", id, cause).With("approval_id", id).With("state", state)
+			return fault.ApprovalInvalid.Errorf("the approval %s %s; for a new one, leave approval_id out", id, cause).With("approval_id", id).With("state", state)
 		}
 		switch used := !record.UsedAt.IsZero(); {
 		case record.Digest != call.Digest:
-			return nil, invalid("is for a call with other arguments, or in another place")
+			return nil, invalid("is for a call with other arguments, or in another place; repeat that call exactly as it was")
 		case state == Pending, used && record.UsedBy == use:
 			return nil, nil
 		case used:

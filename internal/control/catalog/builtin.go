@@ -25,7 +25,8 @@ var builtIns = []builtIn{
 	{"assistant", true, Dedicated},
 }
 
-func isBuiltIn(name string) bool {
+// IsBuiltIn reports whether every server has a configuration, a class and a policy of that name.
+func IsBuiltIn(name string) bool {
 	return slices.ContainsFunc(builtIns, func(b builtIn) bool { return b.name == name })
 }
 

@@ -36,7 +36,7 @@ func parseReference(tenant, field, text string) (store.RevisionKey, error) {
 	if !isName(name) || numbered && key.String() != text {
 		return key, fault.Field(field, "is %.160q; write a name and a revision, like default@1, or a name alone", text)
 	}
-	if isBuiltIn(name) {
+	if IsBuiltIn(name) {
 		key.Tenant = builtInTenant
 	}
 	return key, nil

@@ -50,7 +50,7 @@ func (r Revisions[S, R]) publish(ctx context.Context, tx *change, spec S) (store
 	if err != nil {
 		return next, "", err
 	}
-	if next.Tenant = tx.caller.Tenant; next.Tenant != builtInTenant && isBuiltIn(next.Name) {
+	if next.Tenant = tx.caller.Tenant; next.Tenant != builtInTenant && IsBuiltIn(next.Name) {
 		return next, "", fault.Field("name", "is %q, which is reserved for a built-in %s; choose another", next.Name, r.kind)
 	}
 	outcome := Updated

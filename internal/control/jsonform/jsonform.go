@@ -94,6 +94,16 @@ var strictItems = sync.OnceValue(func() *json.Unmarshalers {
 		return errors.ErrUnsupported
 	}))
 	return json.JoinUnmarshalers(
+		// To JSON Schema 5.0 is a whole number, and a client that holds numbers as floats writes it so.
+		json.UnmarshalFunc(func(number []byte, into *int64) (err error) {
+			if whole, fraction, _ := strings.Cut(string(number), "."); strings.Trim(fraction, "0") == "" {
+				number = []byte(whole)
+			}
+			if string(number) != "null" {
+				*into, err = strconv.ParseInt(string(number), 10, 64)
+			}
+			return err
+		}),
 		json.UnmarshalFromFunc(func(d *jsontext.Decoder, into *[]string) error { return json.UnmarshalDecode(d, into, notNull) }),
 		json.UnmarshalFromFunc(func(d *jsontext.Decoder, into *map[string]string) error {
 			return json.UnmarshalDecode(d, into, notNull)

@@ -109,6 +109,9 @@ func Open(ctx context.Context, c Config) (_ *Plane, err error) {
 		}
 		p.undo = append(p.undo, p.child.close)
 	}
+	if access, _, _ := c.Settings.BuiltInNetwork(); access != c.Settings.Network.Access && access == string(catalog.Deny) {
+		c.Log.Warn("network.access opens no destination; list some under egress, with mode: allowlist", "access", c.Settings.Network.Access)
+	}
 	p.startChores()
 	return p, nil
 }

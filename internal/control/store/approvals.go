@@ -92,10 +92,10 @@ type ApprovalRef struct{ ID, Tenant, Digest string }
 
 func (r *ApprovalRef) fields() []any { return []any{&r.ID, &r.Tenant, &r.Digest} }
 
-// PendingApprovals returns those of an owner's that wait for a decision at a time.
-func (q Queries) PendingApprovals(ctx context.Context, tenant, owner string, now time.Time) ([]ApprovalRef, error) {
+// OpenApprovals returns those of an owner's that are pending, or approved and unused, at a time.
+func (q Queries) OpenApprovals(ctx context.Context, tenant, owner string, now time.Time) ([]ApprovalRef, error) {
 	return all(ctx, q, (*ApprovalRef).fields, `SELECT id, tenant, digest FROM approvals
-		WHERE tenant = $1 AND owner = $2 AND closed_at = 0 AND state = 'pending' AND expires_at > $3`, tenant, owner, stamp(now))
+		WHERE tenant = $1 AND owner = $2 AND closed_at = 0 AND expires_at > $3`, tenant, owner, stamp(now))
 }
 
 // LapsedApprovals returns some of those that are open past their expiry.

@@ -78,7 +78,8 @@ func (c *BridgeCall) fields() []any {
 	return []any{
 		&c.ID, &c.JournalID, &c.Script, &c.SandboxID, &c.CommandID, (*stamp)(&c.EnteredAt),
 		&c.ApprovalID, &c.Suspended, &c.Relayed, (*stamp)(&c.BusyUntil),
-		asJSON{&c.Answer}, &c.Digest,
+		asJSON{&c.Answer},
+		&c.Digest,
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 // Pending is the outcome of a call that waits for a person. All that it says is public.
 type Pending struct {
 	ApprovalID   string          `json:"approval_id" doc:"Once it is approved, repeat the call as it was, with this id."`
-	State        approvals.State `json:"state" enum:"pending"`
+	State        approvals.State `json:"state" doc:"pending or, if the same call has a yes that it has not used, approved."`
 	ExpiresAt    time.Time       `json:"expires_at"`
 	Reasons      []string        `json:"reasons" doc:"network, package_install or tool."`
 	Destinations []string        `json:"destinations"`
@@ -27,7 +27,7 @@ type Pending struct {
 func (p *Pending) Error() string { return "the call waits for the approval " + p.ApprovalID }
 
 func pendingOn(approval approvals.Approval) *Pending {
-	return &Pending{ApprovalID: approval.ID, State: approvals.Pending, ExpiresAt: approval.ExpiresAt, Reasons: approval.Reasons, Destinations: approval.Destinations}
+	return &Pending{ApprovalID: approval.ID, State: approval.State, ExpiresAt: approval.ExpiresAt, Reasons: approval.Reasons, Destinations: approval.Destinations}
 }
 
 // approve redeems an approval or, given no id, asks for one. While that is

@@ -71,7 +71,7 @@ func asArgument(err error) error {
 type windowArguments struct {
 	ArtifactID string `json:"artifact_id"`
 	Offset     int64  `json:"offset,omitempty" minimum:"0" doc:"In bytes."`
-	Length     *int64 `json:"length,omitempty" minimum:"1" doc:"In bytes, and at least 4, the longest character. The default, and the most, is what a result can hold."`
+	Length     *int64 `json:"length,omitempty" minimum:"1" doc:"In bytes. Less than 4, the longest character, counts as 4. The default, and the most, is what a result can hold."`
 }
 
 type artifactText struct {

@@ -43,6 +43,11 @@ func (a *runArguments) validate(c *call) error {
 	if len(a.Command) == 0 {
 		return invalid("command", "is missing or empty, and takes %s", commandForm)
 	}
+	if program := a.Command[0]; program == "cd" {
+		return invalid("command", "begins with cd, which is no program; give working_directory instead")
+	} else if strings.Contains(program, " ") && !strings.Contains(program, "/") {
+		return invalid("command", "has a command line in place of its program, and takes %s", commandForm)
+	}
 	a.command = command{
 		approvalID: a.ApprovalID,
 		Argv:       a.Command, WorkingDirectory: relative(a.WorkingDirectory), TimeoutSeconds: a.TimeoutSeconds,

@@ -27,8 +27,8 @@ func (c *call) files() sandboxes.Files { return c.config.Sandboxes.Files(c.Calle
 func relative(path string) string { return strings.TrimPrefix(sandboxes.Relative(path), "./") }
 
 func checkFilePath(path *string) error {
-	if *path = relative(*path); *path == "" {
-		return invalid("path", `is missing; name a file in the workspace, like "data/in.csv"`)
+	if *path = relative(*path); *path == "" || *path == "." {
+		return invalid("path", `is missing, or is the workspace itself; name a file in the workspace, like "data/in.csv"`)
 	}
 	_, err := sandbox.SplitPath(*path)
 	return err

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/glovebox-sh/glovebox/client"
@@ -84,7 +85,9 @@ func (a *Adapter) newServer(life context.Context) *sdk.Server {
 			}
 			result, err := next(ctx, method, request)
 			if list, ok := result.(*sdk.ListToolsResult); ok && err == nil {
-				list.Tools, err = a.listTools(ctx)
+				if list.Tools, err = a.listTools(ctx); err != nil {
+					return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: err.Error()}
+				}
 			}
 			return result, err
 		}

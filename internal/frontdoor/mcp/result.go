@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -27,6 +28,13 @@ func (r *result) text(field string) (text string) {
 }
 
 func (r *result) forModel() *sdk.CallToolResult {
+	// Of a long stream, the artifact has the exact bytes, which here would only double its size.
+	for _, stream := range []string{"stdout", "stderr"} {
+		if r.fields[stream+"_artifact"] != nil {
+			delete(r.fields, stream+"_base64")
+			r.fields[stream] = encode(strings.ReplaceAll(r.text(stream), "left out: artifact.read", "left out: artifact_read"))
+		}
+	}
 	content := []sdk.Content{&sdk.TextContent{Text: r.describe()}}
 	if r.image != nil {
 		content = append(content, r.image)
@@ -63,11 +71,13 @@ func (r *result) describe() string {
 	return head.String() + tail.String()
 }
 
+var toolNames = regexp.MustCompile(`\b(sandbox\.run_command|workspace\.(read_text|list_files|write_text)|artifact\.(export|read))\b`)
+
 // failure has no structured content, which would have to fit the tool's schema.
 func failure(err error) *sdk.CallToolResult {
 	text := err.Error()
 	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Code != "" {
-		text = string(refusal.Code) + ": " + text
+		text = string(refusal.Code) + ": " + toolNames.ReplaceAllStringFunc(text, withoutDots)
 	}
 	return &sdk.CallToolResult{IsError: true, Content: []sdk.Content{&sdk.TextContent{Text: text}}}
 }
