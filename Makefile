@@ -22,7 +22,7 @@ GOLANGCI_LINT := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/glovebox/golangci-lint-$
 AS_ROOT := -exec "'$(CURDIR)/scripts/as-root'"
 GO_TEST := go test $(AS_ROOT) -count=1 -p 1
 
-.PHONY: build install demo test test-integration test-setup test-image tools-image mcp-clients bench fuzz lint clean help
+.PHONY: build install demo test test-integration test-microvm test-docker test-setup test-image tools-image mcp-clients bench fuzz lint clean help
 
 build: ## Build the four programs into bin/
 	go build -ldflags='-s -w' -o bin/ $(PROGRAMS:%=./cmd/%)
@@ -38,7 +38,17 @@ test: test-setup ## Run the tests, installing what they need (uses sudo)
 	$(GO_TEST) -p 4 $$(go list ./... | grep -v /glovebox/test/)
 	$(GO_TEST) ./test/...
 
-test-integration: test-setup ## Run the slow tests, which boot a virtual machine (uses sudo)
+# The tests that every driver must pass unchanged. Docker shares the host's kernel, and is excused from gate 8.
+CONTRACT := TestEnvironmentContract|TestWorkspaceContract
+GATES := TestNoCredentialReaches|TestNetworkDenied|TestEgressAllowlisted|TestLimitsEnforced|TestWorkspaceIsolated
+
+test-microvm: GATES := $(GATES)|TestEscapeDenied
+test-microvm test-docker: test-%: test-setup ## Hold that mechanism to the contract and the gates (uses sudo)
+	$(GO_TEST) -tags integration -timeout 30m ./test/$*
+	$(GO_TEST) -timeout 30m -run '^($(CONTRACT)|$(GATES))$$' ./test/e2e ./test/gates -mechanism $*
+	$(GO_TEST) -timeout 30m ./test/mechanisms -mechanism $*
+
+test-integration: test-setup test-microvm test-docker ## Run those, and the other slow tests (uses sudo)
 	scripts/need-packages qemu-system-x86
 	$(GO_TEST) -tags integration -timeout 30m ./test/integration/... ./test/rig/vm/...
 
@@ -81,4 +91,4 @@ clean: ## Remove bin/
 	rm -rf bin
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z -]+:.*## / { sub(/:.*/, "", $$1); printf "%-25s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

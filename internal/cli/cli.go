@@ -114,7 +114,7 @@ func newRootCommand() *cobra.Command {
 	global.register(root)
 	root.AddCommand(
 		newRunCommand(&global), newServeCommand(&global), newMCPCommand(&global), newDoctorCommand(&global),
-		newImageCommand(&global), newKeyCommand(&global), newEgressCommand(&global),
+		newImageCommand(&global), newMicroVMCommand(&global), newKeyCommand(&global), newEgressCommand(&global),
 		newSandboxCommand(), newArtifactCommand(), newApprovalCommand(), newApplyCommand(), newGetCommand(), newDeleteCommand())
 	return root
 }

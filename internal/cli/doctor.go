@@ -27,7 +27,16 @@ const (
 	statusFailed  = "failed"
 )
 
-type checkup struct{ findings []finding }
+type checkup struct {
+	findings []finding
+	failed   bool
+}
+
+func (c *checkup) fail(subject string, err error) {
+	if err != nil {
+		c.findings, c.failed = append(c.findings, finding{Status: statusFailed, Subject: subject, Detail: oneLine(err.Error())}), true
+	}
+}
 
 func (c *checkup) note(subject, format string, args ...any) {
 	c.findings = append(c.findings, finding{Status: statusOK, Subject: subject, Detail: fmt.Sprintf(format, args...)})
@@ -38,21 +47,18 @@ func newDoctorCommand(global *globalFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Say what this machine can enforce, and how to fix the rest",
-		Long: `Boot a sandbox under the current settings, and say what this machine can enforce.
+		Long: `Boot a sandbox with each mechanism of the current settings, and say what this machine can enforce.
 
 The exit code is 0 if sandboxes can run, even with warnings, and 125 if they can't.`,
 		Args: exactArgs(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var c checkup
-			subject, err := c.examine(cmd.Context(), global)
+			c.examine(cmd.Context(), global)
 			if cmd.Context().Err() != nil {
 				return cmd.Context().Err()
 			}
-			if err != nil {
-				c.findings = append(c.findings, finding{Status: statusFailed, Subject: subject, Detail: oneLine(err.Error())})
-			}
-			if printErr := c.print(asJSON); printErr != nil || err == nil {
-				return printErr
+			if err := c.print(asJSON); err != nil || !c.failed {
+				return err
 			}
 			return exitCode(exitFailure)
 		},
@@ -62,34 +68,39 @@ The exit code is 0 if sandboxes can run, even with warnings, and 125 if they can
 	return cmd
 }
 
-// examine takes the steps of a run, and names the one that failed.
-func (c *checkup) examine(ctx context.Context, global *globalFlags) (subject string, err error) {
+// examine takes the steps of a run, with each mechanism in turn.
+func (c *checkup) examine(ctx context.Context, global *globalFlags) {
 	s, err := global.newSession()
-	if err != nil {
-		return "settings", err
+	if c.fail("settings", err); c.failed {
+		return
 	}
 	s.nodeLog = os.Stderr
-	c.note("settings", "deployment_mode %s, auth_mode %s, mechanism %s", s.settings.DeploymentMode, s.settings.AuthMode, s.settings.Mechanism)
-	if err := s.openData(); err != nil {
-		return "data directory", err
+	c.note("settings", "deployment_mode %s, auth_mode %s", s.settings.DeploymentMode, s.settings.AuthMode)
+	if c.fail("data directory", s.openData()); c.failed {
+		return
 	}
 	c.note("data directory", "%s", printable(string(s.data)))
 	digest, err := s.resolveImage()
-	if err != nil {
-		return "image", err
+	if c.fail("image", err); c.failed {
+		return
 	}
 	if digest == sandbox.HostImage {
 		c.note("image", "host, a read-only view of this machine's /usr")
 	} else {
 		c.note("image", "%s, %s", printable(s.settings.Image), digest)
 	}
-	subject = "node"
-	err = s.withNode(ctx, func() error {
-		c.describe(s.node.Description)
-		subject = "sandbox"
-		return c.boot(ctx, s, digest)
-	})
-	return subject, err
+	all := s.settings
+	for _, mechanism := range all.Offered() {
+		c.note("mechanism", "%s", mechanism)
+		s.settings = all.WithOnly(mechanism)
+		subject := "node"
+		err := s.withNode(ctx, func() error {
+			c.describe(s.node.Description)
+			subject = "sandbox"
+			return c.boot(ctx, s, digest)
+		})
+		c.fail(subject, err)
+	}
 }
 
 func (c *checkup) describe(node sandbox.Description) {
@@ -98,6 +109,11 @@ func (c *checkup) describe(node sandbox.Description) {
 	}
 	for _, gap := range node.Gaps {
 		c.findings = append(c.findings, finding{Status: statusWarning, Subject: gap.Limit, Detail: gap.Effect, Fix: gap.Fix})
+	}
+	if node.Emulated {
+		c.findings = append(c.findings, finding{
+			Status: statusWarning, Subject: "isolation", Detail: "emulated, which is slow and no hardware boundary", Fix: "use a host with KVM, and remove microvm.emulation",
+		})
 	}
 	if !node.Mechanism.IsolatesKernel() {
 		c.findings = append(c.findings, finding{

@@ -106,7 +106,7 @@ func registerSandboxFlags(cmd *cobra.Command, o *overrides) {
 	override(o, cmd.Flags(), "image", "image", parseText[string],
 		func(s *config.Settings) *string { return &s.Image }, "boot the pulled or imported image `REF` (default host, this machine's /usr)")
 	override(o, cmd.Flags(), "mechanism", "mechanism", parseText[sandbox.Mechanism],
-		func(s *config.Settings) *sandbox.Mechanism { return &s.Mechanism }, "isolate with the mechanism `NAME` (default gvisor)")
+		func(s *config.Settings) *sandbox.Mechanism { return &s.Mechanism }, "isolate with the mechanism `NAME`: gvisor (the default), microvm or docker")
 }
 
 // job is a run whose every argument has been checked.
@@ -235,6 +235,8 @@ func (s *session) warnBefore(j job) {
 	}
 	if s.node.Description.Mechanism == sandbox.Fake {
 		say("the mechanism fake runs nothing; this result is made up")
+	} else if warning := s.node.Description.Caution(); warning != "" {
+		say("%s", warning)
 	}
 	var gaps []string
 	for _, gap := range s.node.Description.Gaps {

@@ -97,6 +97,7 @@ func (s *Settings) anchorPaths(directory string) error {
 	err := cmp.Or(
 		anchor("data_dir", "", &s.DataDir),
 		anchor("environment.pass_file", "", &s.Environment.PassFile),
+		anchor("docker.socket", "", &s.Docker.Socket),
 		anchor("artifacts.directory", "", &s.Artifacts.Directory),
 		anchor("artifacts.s3.ca_file", "", &s.Artifacts.S3.CAFile),
 		anchor("tls.certificate_file", "", &s.TLS.CertificateFile),
@@ -107,6 +108,9 @@ func (s *Settings) anchorPaths(directory string) error {
 		anchor("node.credential_file", "", &s.Node.CredentialFile),
 		anchor("node.control_ca_file", "", &s.Node.ControlCAFile),
 	)
+	for setting, path := range s.microVMPaths() {
+		err = cmp.Or(err, anchor(setting, "", path))
+	}
 	for i := range s.Nodes {
 		err = cmp.Or(err,
 			anchor(fmt.Sprintf("nodes[%d].credential_file", i), "", &s.Nodes[i].CredentialFile),

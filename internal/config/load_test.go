@@ -116,7 +116,7 @@ var mistakes = []struct{ text, want string }{
 	{"just text", "s.yaml:1: the file must hold lines of the form `name: value`"},
 	{"image: a\n---\nimage: b", "s.yaml:3: a second document begins"},
 	{"image: a\nimage: b", `s.yaml:2: "image" is set on line 1 already`},
-	{"\nmechanisms: fake", `s.yaml:2: the file has no setting "mechanisms"; choose from deployment_mode, auth_mode, mechanism,`},
+	{"\nmechanizm: fake", `s.yaml:2: the file has no setting "mechanizm"; choose from deployment_mode, auth_mode, mechanism,`},
 	{"limits:\n  memory: 1GiB", `s.yaml:2: limits has no setting "memory"; choose from cpu_millicores, memory_bytes,`},
 	{"image: &mechanism a\n*mechanism : fake", `s.yaml:2: "mechanism" is not a name that the file could hold`},
 	{"process: {inner_filter: {exceptions: {\"a\\nb\": }}}", `s.yaml:1: "a\nb" is not a name that process.inner_filter.exceptions could hold`},

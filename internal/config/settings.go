@@ -16,6 +16,10 @@ type Settings struct {
 	DeploymentMode string            `yaml:"deployment_mode"`
 	AuthMode       string            `yaml:"auth_mode"`
 	Mechanism      sandbox.Mechanism `yaml:"mechanism"`
+	// Mechanisms are those that a class may pick besides.
+	Mechanisms []sandbox.Mechanism `yaml:"mechanisms"`
+	MicroVM    nodewire.MicroVM    `yaml:"microvm"`
+	Docker     nodewire.Docker     `yaml:"docker"`
 	// DataDir is empty for the user's default.
 	DataDir string `yaml:"data_dir"`
 	Image   string `yaml:"image"`
@@ -108,6 +112,7 @@ func Default() *Settings {
 		DeploymentMode: developmentMode,
 		AuthMode:       DevAuth,
 		Mechanism:      sandbox.GVisor,
+		Docker:         nodewire.Docker{Socket: "/var/run/docker.sock"},
 		Image:          string(sandbox.HostImage),
 		Limits: sandbox.Limits{
 			CPUMillicores:      2000,
@@ -147,7 +152,8 @@ func Default() *Settings {
 // ForNode returns what a node may know of the settings. The id is for the caller to add.
 func (s *Settings) ForNode(dataDir string) nodewire.Settings {
 	return nodewire.Settings{
-		Mechanism: s.Mechanism, DataDir: dataDir, Ceilings: s.Ceilings, Capacity: s.Capacity, Production: s.Production(),
+		Mechanisms: s.Offered(), MicroVM: s.MicroVM, Docker: s.Docker,
+		DataDir: dataDir, Ceilings: s.Ceilings, Capacity: s.Capacity, Production: s.Production(),
 		Egress: s.egressForNode(), ReaperInterval: s.Node.ReaperInterval,
 	}
 }

@@ -27,8 +27,7 @@ func (s *Settings) validate() error {
 	return cmp.Or(
 		oneOf(s, "deployment_mode", s.DeploymentMode, developmentMode, "production"),
 		oneOf(s, "auth_mode", s.AuthMode, DevAuth, TokenAuth, OIDCAuth),
-		s.Blame("mechanism", s.Production().Check(sandbox.Description{Mechanism: s.Mechanism}, "")),
-		oneOf(s, "mechanism", s.Mechanism, sandbox.Mechanisms()...),
+		s.checkMechanisms(),
 		s.blameField("ceilings", s.Ceilings.CheckRange(sandbox.HardCeilings())),
 		s.blameField("limits", s.Limits.Validate(s.Ceilings)),
 		s.blameField("capacity", s.Capacity.Validate()),

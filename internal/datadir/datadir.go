@@ -9,7 +9,8 @@
 //	scratch/           tenants' images on their way in
 //	mcp/, exports/     the records of each private server, and their exports
 //	images/  the nodes' unpacked images
-//	nodes/             one directory for each running node
+//	microvm/           the kernel and the initramfs of microVMs
+//	nodes/  one directory for each running node
 //	volumes/           each node's persistent volumes, by its id
 package datadir
 
@@ -67,6 +68,9 @@ func (d Dir) NodeID() (string, error) {
 
 // Images is where nodes keep unpacked images.
 func (d Dir) Images() string { return filepath.Join(string(d), "images") }
+
+// MicroVM holds the kernel and the initramfs of microVMs.
+func (d Dir) MicroVM() string { return filepath.Join(string(d), "microvm") }
 
 // Nodes holds the directories of running nodes.
 func (d Dir) Nodes() string { return filepath.Join(string(d), "nodes") }

@@ -31,7 +31,7 @@ type fixture struct {
 func newFixture(t *testing.T, adjust ...func(*Config)) *fixture {
 	f := &fixture{T: t, stubDriver: &stubDriver{programs: honestPrograms(), hooks: map[string]func(context.Context) error{}}}
 	config := Config{
-		Driver:   f.stubDriver,
+		Drivers:  []driver.Driver{f.stubDriver},
 		Ceilings: sandbox.HardCeilings(),
 		Capacity: sandbox.Capacity{Sandboxes: 100, MemoryOvercommit: 1, TaskOvercommit: 1, DiskOvercommit: 1, FreeDiskBytes: 1 << 30},
 		Host: Host{

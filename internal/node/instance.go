@@ -18,6 +18,7 @@ import (
 // life, and is then removed.
 type instance struct {
 	node    *Node
+	driver  driver.Driver
 	spec    sandbox.Spec
 	handle  sandbox.Handle
 	log     *slog.Logger

@@ -22,7 +22,7 @@ func (s *instance) start() error {
 		if err := s.acquireVolume(ctx); err != nil {
 			return err
 		}
-		machine, err := s.node.config.Driver.Create(ctx, s.spec.ImageDigest, s.spec.Limits, s.spec.VolumeID)
+		machine, err := s.driver.Create(ctx, s.spec.ImageDigest, s.spec.Limits, s.spec.VolumeID)
 		if errors.Is(err, sandbox.ErrNotFound) {
 			return sandbox.ErrRejected.Errorf("%s", sandbox.Cause(err))
 		} else if err != nil {

@@ -1,5 +1,5 @@
 // Package node is the execution service. It implements the ports of package
-// sandbox over a [driver.Driver], and holds all that is the same for every
+// sandbox over each [driver.Driver], and holds all that is the same for every
 // driver: admission, lifecycle, queues, deadlines, output caps and kill reasons.
 //
 // Each sandbox is an instance, with one goroutine that owns its machine from
@@ -30,8 +30,9 @@ var errDraining = sandbox.ErrUnavailable.Errorf("the node is shutting down")
 
 // Config is what a node is made of.
 type Config struct {
-	Driver driver.Driver
-	Images sandbox.Images
+	// Drivers begins with the default.
+	Drivers []driver.Driver
+	Images  sandbox.Images
 	// Ceilings are the operator's, on each sandbox's limits.
 	Ceilings   sandbox.Limits
 	Capacity   sandbox.Capacity
@@ -82,17 +83,35 @@ func New(config Config) *Node {
 }
 
 // Describe implements [sandbox.Node].
-func (n *Node) Describe(context.Context) (sandbox.Description, error) {
-	return n.config.Driver.Describe(), nil
+func (n *Node) Describe(_ context.Context, mechanism sandbox.Mechanism) (sandbox.Description, error) {
+	chosen, err := n.driverOf(mechanism)
+	if err != nil {
+		return sandbox.Description{}, err
+	}
+	return chosen.Describe(), nil
+}
+
+func (n *Node) driverOf(mechanism sandbox.Mechanism) (driver.Driver, error) {
+	var offered []sandbox.Mechanism
+	for _, d := range n.config.Drivers {
+		if offered = append(offered, d.Describe().Mechanism); mechanism == "" || mechanism == offered[len(offered)-1] {
+			return d, nil
+		}
+	}
+	return nil, mechanism.NotOffered(offered...)
 }
 
 // Provision implements [sandbox.Environment]. If ctx ends, the sandbox goes on
 // starting, for the caller to provision again or to destroy.
 func (n *Node) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Handle, error) {
-	if err := n.check(spec); err != nil {
+	chosen, err := n.driverOf(spec.Mechanism)
+	if err == nil {
+		err = n.check(spec, chosen)
+	}
+	if err != nil {
 		return sandbox.Handle{}, err
 	}
-	s, err := n.findOrAdmit(spec)
+	s, err := n.findOrAdmit(spec, chosen)
 	if err != nil {
 		return sandbox.Handle{}, err
 	}
@@ -115,7 +134,7 @@ func (n *Node) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Handle
 	return handle, nil
 }
 
-func (n *Node) check(spec sandbox.Spec) error {
+func (n *Node) check(spec sandbox.Spec, chosen driver.Driver) error {
 	if err := spec.Validate(); err != nil {
 		return err
 	}
@@ -125,10 +144,10 @@ func (n *Node) check(spec sandbox.Spec) error {
 	if err := n.checkEgress(spec); err != nil {
 		return err
 	}
-	return n.config.Production.Check(n.config.Driver.Describe(), spec.ImageDigest)
+	return n.config.Production.Check(chosen.Describe(), spec.ImageDigest)
 }
 
-func (n *Node) findOrAdmit(spec sandbox.Spec) (*instance, error) {
+func (n *Node) findOrAdmit(spec sandbox.Spec, chosen driver.Driver) (*instance, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if s := n.instances[spec.EnvironmentID]; s != nil {
@@ -146,12 +165,12 @@ func (n *Node) findOrAdmit(spec sandbox.Spec) (*instance, error) {
 	if err := n.checkVolumeLocked(spec.VolumeID, nil); err != nil {
 		return nil, err
 	}
-	release, err := n.admission.admit(n.config.Driver.Footprint(spec.Limits))
+	release, err := n.admission.admit(chosen.Footprint(spec.Limits))
 	if err != nil {
 		return nil, err
 	}
 	s := newInstance(n, canonical(spec), release)
-	n.instances[spec.EnvironmentID] = s
+	s.driver, n.instances[spec.EnvironmentID] = chosen, s
 	if spec.VolumeID != "" {
 		n.volumeHolders[spec.VolumeID] = s
 	}

@@ -106,7 +106,9 @@ func (gappedDriver) Describe() sandbox.Description {
 }
 
 func TestProductionRefusesAGap(t *testing.T) {
-	f := newFixture(t, func(c *Config) { c.Production, c.Driver = `deployment_mode is "production"`, gappedDriver{c.Driver} })
+	f := newFixture(t, func(c *Config) {
+		c.Production, c.Drivers[0] = `deployment_mode is "production"`, gappedDriver{c.Drivers[0]}
+	})
 	_, err := f.node.Provision(t.Context(), newSpec())
 	f.wantError(err, sandbox.ErrRejected)
 }

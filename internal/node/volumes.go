@@ -73,9 +73,11 @@ func (n *Node) DeleteVolume(ctx context.Context, volumeID string) error {
 		return err
 	}
 	defer n.unlockVolume(volumeID)
-	if err := n.config.Driver.DeleteVolume(volumeID); err != nil {
-		n.config.Log.Error("the volume could not be deleted", "volume", volumeID, "error", err)
-		return sandbox.AsError("deleting the volume "+volumeID, err)
+	for _, d := range n.config.Drivers {
+		if err := d.DeleteVolume(volumeID); err != nil {
+			n.config.Log.Error("the volume could not be deleted", "volume", volumeID, "error", err)
+			return sandbox.AsError("deleting the volume "+volumeID, err)
+		}
 	}
 	return nil
 }
@@ -98,7 +100,7 @@ func (s *instance) releaseVolume() {
 	defer s.node.unlockVolume(s.spec.VolumeID)
 	// Control takes a failed start to another node, and would never delete this one's volume.
 	if s.startErr != nil && s.volume != nil && !s.volumeReused {
-		if err := s.node.config.Driver.DeleteVolume(s.spec.VolumeID); err != nil {
+		if err := s.driver.DeleteVolume(s.spec.VolumeID); err != nil {
 			s.log.Error("the volume of a sandbox that never started could not be deleted", "volume", s.spec.VolumeID, "error", err)
 		}
 	}

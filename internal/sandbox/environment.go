@@ -48,6 +48,8 @@ type Spec struct {
 	LeaseEpoch    int64  `json:"lease_epoch"`
 	ImageDigest   Digest `json:"image_digest"`
 	Limits        Limits `json:"limits"`
+	// Mechanism is empty for the node's default.
+	Mechanism Mechanism `json:"mechanism,omitempty"`
 	// OnQuota says what happens to a command that fills the workspace.
 	OnQuota QuotaAction `json:"on_quota"`
 	// Egress is what a command that asks for the network may reach. The node

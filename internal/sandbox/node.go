@@ -15,8 +15,9 @@ type Node interface {
 	Images
 	Supervision
 
-	// Describe says what the node can enforce.
-	Describe(ctx context.Context) (Description, error)
+	// Describe says what the node can enforce with a mechanism or, given none, with
+	// its default. One that it doesn't offer is [ErrRejected].
+	Describe(ctx context.Context, mechanism Mechanism) (Description, error)
 }
 
 // Description says what a node can enforce.
@@ -24,6 +25,8 @@ type Description struct {
 	Mechanism Mechanism `json:"mechanism"`
 	// Rootless says that the node has no root on its host. Production refuses that.
 	Rootless bool `json:"rootless"`
+	// Emulated says that a hypervisor's boundary is only simulated. Production refuses that.
+	Emulated bool `json:"emulated,omitempty"`
 	// Facts say how it does so, for people to read.
 	Facts []Fact `json:"facts"`
 	// Gaps lists the limits that the host can't enforce. Production refuses any.
@@ -59,6 +62,11 @@ const (
 // Mechanisms returns every mechanism that a setting can name.
 func Mechanisms() []Mechanism {
 	return []Mechanism{GVisor, MicroVM, Kubernetes, Docker, Fake}
+}
+
+// NotOffered returns the refusal of a mechanism that a node lacks. No other ever stands in for it.
+func (m Mechanism) NotOffered(offered ...Mechanism) error {
+	return ErrRejected.Errorf("the mechanism %.40q is not on this node, which has %q; the operator must add it to the node's mechanisms", m, offered)
 }
 
 // IsolatesKernel reports whether a sandbox gets a kernel of its own. The list

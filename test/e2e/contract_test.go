@@ -8,14 +8,15 @@ import (
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/sandbox/sandboxtest"
+	"github.com/glovebox-sh/glovebox/test/rig/mechanism"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
 
-// Both suites reach gVisor through the node's RPC client.
+// Both suites reach the mechanism under test through the node's RPC client.
 
 func TestEnvironmentContract(t *testing.T) {
 	t.Parallel()
-	node := product.Install(t).StartNode(t, sandbox.HostImage, product.Allowing(t, sandboxtest.ListedHost+":443"))
+	node := mechanism.StartNode(t, product.Install(t), sandbox.HostImage, product.Allowing(t, sandboxtest.ListedHost+":443"))
 	sandboxtest.TestEnvironment(t, func(t *testing.T) sandboxtest.EnvironmentFixture {
 		t.Parallel()
 		return sandboxtest.EnvironmentFixture{Node: node, Spec: func() sandbox.Spec {
@@ -27,7 +28,7 @@ func TestEnvironmentContract(t *testing.T) {
 }
 
 func TestWorkspaceContract(t *testing.T) {
-	node := startHostNode(t)
+	node := mechanism.StartNode(t, product.Install(t), sandbox.HostImage)
 	sandboxtest.TestWorkspace(t, func(t *testing.T) sandboxtest.WorkspaceFixture {
 		box := node.NewSandbox(t)
 		return sandboxtest.WorkspaceFixture{Workspace: box.Workspace, WriteAsCommand: func(path string, content []byte) {

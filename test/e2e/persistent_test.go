@@ -76,7 +76,7 @@ func TestAPersistentWorkspaceKeepsToItsLimits(t *testing.T) {
 		wantExit(t, under(300<<20, 500, "head -c 20M /dev/zero > f && touch $(seq 400) && rm f $(seq 400) && cat k"), 0, "kept\n")
 		wantKill(t, under(4<<20, 20, "cat k; head -c 6M /dev/zero > f; sleep 9"), sandbox.KilledDisk, "kept\n")
 
-		description, err := node.Describe(t.Context())
+		description, err := node.Describe(t.Context(), "")
 		must(t, err)
 		if named := slices.ContainsFunc(description.Gaps, func(gap sandbox.Gap) bool { return gap.Limit == "workspace_bytes" }); named != description.Rootless {
 			t.Errorf("the node describes itself as %+v", description)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/test/rig/mechanism"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 	"github.com/glovebox-sh/glovebox/test/rig/sealed"
 	"github.com/glovebox-sh/glovebox/test/rig/testimage"
@@ -39,6 +40,7 @@ if proxy:
 // another port fail, each logged with its reason.
 func TestEgressAllowlisted(t *testing.T) {
 	testimage.Tarball(t)
+	mechanism.Prefetch(t)
 	sealed.Run(t, func(t *testing.T, network *sealed.Network) {
 		cases := []struct {
 			target, address, reason string

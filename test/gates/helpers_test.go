@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/internal/config"
+	"github.com/glovebox-sh/glovebox/test/rig/mechanism"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
 
@@ -19,11 +20,11 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// startNode starts a node whose sandboxes boot an OCI image on gVisor.
+// startNode starts a node whose sandboxes boot an OCI image with the mechanism under test.
 func startNode(t *testing.T, changes ...func(*config.Settings)) (*product.Installation, *product.Node) {
 	t.Helper()
 	install := product.Install(t)
-	return install, install.StartNode(t, install.ImportImage(t), changes...)
+	return install, mechanism.StartNode(t, install, install.ImportImage(t), changes...)
 }
 
 func newCanary() string { return "canary-" + rand.Text() }

@@ -10,6 +10,7 @@ import (
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
+	"github.com/glovebox-sh/glovebox/test/rig/mechanism"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 	"github.com/glovebox-sh/glovebox/test/rig/sealed"
 	"github.com/glovebox-sh/glovebox/test/rig/testimage"
@@ -46,6 +47,7 @@ print("interfaces:", *(name for _, name in socket.if_nameindex()))
 // fail in a sandbox, and the proxy logs nothing.
 func TestNetworkDenied(t *testing.T) {
 	testimage.Tarball(t)
+	mechanism.Prefetch(t)
 	sealed.Run(t, func(t *testing.T, network *sealed.Network) {
 		network.DNS.Set(t, "public.test", "203.0.113.10")
 		args := []string{"public.test", sealed.DNSAddress}

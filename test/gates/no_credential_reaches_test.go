@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/test/rig/mechanism"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 	"github.com/glovebox-sh/glovebox/test/rig/registry"
 	"github.com/glovebox-sh/glovebox/test/rig/testimage"
@@ -54,7 +55,7 @@ func TestNoCredentialReaches(t *testing.T) {
 	install, images := product.Install(t), registry.StartPrivate(t, "robot", credentials["REGISTRY_LOGIN"])
 	image := images.PushTarball(t, "app:1", testimage.Tarball(t), "PATH=/usr/bin", "AWS_ACCESS_KEY_ID="+credentials["AWS_ACCESS_KEY_ID"])
 
-	login := fmt.Sprintf("registries: [{registry: %q, username: robot, password: 'env:REGISTRY_LOGIN'}]\n", images.Host)
+	login := mechanism.Settings(t, install) + fmt.Sprintf("registries: [{registry: %q, username: robot, password: 'env:REGISTRY_LOGIN'}]\n", images.Host)
 	control := func(settings string, args ...string) *exec.Cmd {
 		cmd := install.Command(append([]string{"--config", install.WriteFile(t, "settings.yaml", login+settings)}, args...)...)
 		cmd.Env = []string{"REGION=" + passed, "UNLISTED=" + unlisted}

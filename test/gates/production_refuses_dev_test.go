@@ -42,8 +42,10 @@ func TestProductionRefusesDev(t *testing.T) {
 				value := fmt.Sprintf("mechanism is %q", mechanism)
 				wantRefusal(t, runUnder(setting+"mechanism: "+string(mechanism)+"\n"), named, value)
 				wantRefusal(t, runUnder(setting, "--mechanism", string(mechanism)), named, value)
+				wantRefusal(t, runUnder(setting+"mechanisms: ["+string(mechanism)+"]\n"), named, value)
 			}
 		}
+		wantRefusal(t, runUnder(setting+"microvm: {emulation: true}\n", "--mechanism", "microvm"), named, "microvm.emulation is true")
 		wantRefusal(t, runUnder(setting, "--image", "host"), named, `image is "host"`)
 
 		serve := []string{"serve", "--listen", "127.0.0.1:0", "--config", install.WriteFile(t, "settings.yaml", setting)}
@@ -53,14 +55,14 @@ func TestProductionRefusesDev(t *testing.T) {
 
 	t.Run("the node checks for itself", func(t *testing.T) {
 		settings := config.Default().ForNode(install.DataDir)
-		settings.Production, settings.Mechanism = `auth_mode is "token"`, sandbox.Fake
+		settings.Production, settings.Mechanisms[0] = `auth_mode is "token"`, sandbox.Fake
 		if node, err := embedded.Start(t.Context(), install.Programs, settings, t.Output()); err == nil {
 			t.Errorf("the node started with the fake (and closed with %v)", node.Close())
 		} else if !strings.Contains(err.Error(), `mechanism is "fake"`) {
 			t.Errorf("the node failed with %v", err)
 		}
 
-		settings.Mechanism = sandbox.GVisor
+		settings.Mechanisms[0] = sandbox.GVisor
 		child, err := embedded.Start(t.Context(), install.Programs, settings, t.Output())
 		must(t, err)
 		defer func() { must(t, child.Close()) }()

@@ -141,7 +141,7 @@ func provokeAnswers(t *testing.T, install *product.Installation) (answers []stri
 	box := node.NewSandbox(t, func(s *sandbox.Spec) { s.Limits.WorkspaceBytes = 1 << 20 })
 	result := box.Shell(t, "mkdir d; touch f; ln -s /etc/passwd out; ln -s loop loop; cat /proc/self/mountinfo /proc/self/cgroup /proc/1/cmdline")
 	record(box.Handle, result, string(result.Stdout))
-	record(node.Describe(ctx))
+	record(node.Describe(ctx, ""))
 	for _, path := range []string{"d", "f", "f/x", "out", "loop", "missing", "../x"} {
 		record(box.Resolve(ctx, path))
 		record(box.Stat(ctx, path))
@@ -165,6 +165,6 @@ func provokeAnswers(t *testing.T, install *product.Installation) (answers []stri
 		must(t, os.Rename(path+".away", path))
 	}
 	must(t, node.Stop())
-	recordFailure(node.Describe(ctx))
+	recordFailure(node.Describe(ctx, ""))
 	return answers
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/config"
@@ -24,7 +25,7 @@ type ClassSpec struct {
 	Name         string            `json:"name" yaml:"name"`
 	Image        string            `json:"image,omitempty" yaml:"image" doc:"A name or a digest, resolved now. The default is the operator's image."`
 	ImageDigest  sandbox.Digest    `json:"image_digest,omitempty" yaml:"image_digest" doc:"If it is given, image must resolve to it."`
-	Mechanism    sandbox.Mechanism `json:"mechanism,omitempty" yaml:"mechanism" doc:"It must be the operator's, which is the default."`
+	Mechanism    sandbox.Mechanism `json:"mechanism,omitempty" yaml:"mechanism" doc:"One of the operator's. The default is the operator's own."`
 	RuntimeClass string            `json:"runtime_class,omitempty" yaml:"runtime_class" doc:"Only with the mechanism kubernetes."`
 	GPUs         int64             `json:"gpus,omitempty" yaml:"gpus" doc:"Only with the mechanism kubernetes."`
 	Limits       LimitsSpec        `json:"limits,omitzero" yaml:"limits" doc:"One that is left out takes the operator's value."`
@@ -105,12 +106,12 @@ func checkMechanism(class Class, settings *config.Settings) error {
 	switch onKubernetes := class.Mechanism == sandbox.Kubernetes; {
 	case err != nil:
 		return err
-	case class.Mechanism != settings.Mechanism:
-		return fault.Field("mechanism", "is %q, but this service runs only %q; leave it out", class.Mechanism, settings.Mechanism)
+	case !slices.Contains(settings.Offered(), class.Mechanism):
+		return fault.Field("mechanism", "is %q, but this service runs only %q; leave it out, or have the operator add it to mechanisms", class.Mechanism, settings.Offered())
 	case class.RuntimeClass != "" && !onKubernetes:
-		return fault.Field("runtime_class", "needs the mechanism %q, and this service runs %q; leave it out", sandbox.Kubernetes, class.Mechanism)
+		return fault.Field("runtime_class", "needs the mechanism %q, and this class has %q; leave it out", sandbox.Kubernetes, class.Mechanism)
 	case class.GPUs != 0 && !onKubernetes:
-		return fault.Field("gpus", "needs the mechanism %q, and this service runs %q; leave it out", sandbox.Kubernetes, class.Mechanism)
+		return fault.Field("gpus", "needs the mechanism %q, and this class has %q; leave it out", sandbox.Kubernetes, class.Mechanism)
 	case class.GPUs < 0 || class.GPUs > maxGPUs:
 		return fault.Field("gpus", "is %d; it must be from 0 to %d", class.GPUs, maxGPUs)
 	case class.RuntimeClass != "":

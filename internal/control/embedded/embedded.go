@@ -89,7 +89,7 @@ func start(ctx context.Context, programs string, settings nodewire.Settings, jud
 		close(n.done)
 	}()
 	n.Node = nodewire.DialPrivate(n.conn)
-	if n.Description, err = n.Describe(ctx); err != nil {
+	if n.Description, err = n.Describe(ctx, ""); err != nil {
 		if failure := n.Close(); failure != nil && ctx.Err() == nil {
 			return nil, failure
 		}

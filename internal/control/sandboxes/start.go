@@ -90,15 +90,12 @@ func (s *Service) provision(ctx context.Context, box Sandbox) (sandbox.Handle, e
 // prepare checks a node and gives it the image, and returns the spec for it.
 func (s *Service) prepare(ctx context.Context, node sandbox.Node, box Sandbox) (spec sandbox.Spec, err error) {
 	class, policy := box.Snapshot.Class, box.Snapshot.Policy
-	description, err := node.Describe(ctx)
+	description, err := node.Describe(ctx, class.Mechanism)
 	if err != nil {
 		return spec, err
 	}
 	if err := s.config.Production.Check(description, class.ImageDigest); err != nil {
 		return spec, err
-	}
-	if description.Mechanism != class.Mechanism {
-		return spec, sandbox.ErrRejected.Errorf("the class needs the mechanism %q, and its node has %q; the operator must make them agree", class.Mechanism, description.Mechanism)
 	}
 	image, err := s.config.Images.Install(ctx, node, class.ImageDigest)
 	if errors.Is(err, sandbox.ErrNotFound) {
@@ -109,7 +106,7 @@ func (s *Service) prepare(ctx context.Context, node sandbox.Node, box Sandbox) (
 	variables, err := s.config.Variables.Build(box.ID, image, nil)
 	return sandbox.Spec{
 		EnvironmentID: box.ID, TenantID: box.Tenant, RunID: box.RunID, LeaseEpoch: box.LeaseEpoch, VolumeID: box.VolumeID,
-		ImageDigest: class.ImageDigest, Limits: class.Limits, OnQuota: policy.Filesystem.OnQuota,
+		Mechanism: class.Mechanism, ImageDigest: class.ImageDigest, Limits: class.Limits, OnQuota: policy.Filesystem.OnQuota,
 		Egress: box.Snapshot.Egress, Environment: variables, Filter: policy.Process.InnerFilter,
 	}, err
 }

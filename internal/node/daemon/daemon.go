@@ -16,7 +16,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/datadir"
 	"github.com/glovebox-sh/glovebox/internal/node"
-	"github.com/glovebox-sh/glovebox/internal/node/driver/gvisor"
+	"github.com/glovebox-sh/glovebox/internal/node/driver/local"
 	"github.com/glovebox-sh/glovebox/internal/node/home"
 	"github.com/glovebox-sh/glovebox/internal/node/image"
 	"github.com/glovebox-sh/glovebox/internal/node/privilege"
@@ -43,17 +43,18 @@ type reapableNode interface {
 
 // confine returns nil only in a process that is fit to run the mechanism. See [privilege.Confine].
 func confine(settings nodewire.Settings, args []string, inherited ...*os.File) error {
-	if err := settings.Production.Check(sandbox.Description{Mechanism: settings.Mechanism}, ""); err != nil {
-		return err
+	if len(settings.Mechanisms) == 0 {
+		return errors.New("the settings name no mechanism")
 	}
-	switch settings.Mechanism {
-	case sandbox.GVisor:
-		return privilege.Confine(args, inherited...)
-	case sandbox.Fake:
+	for _, mechanism := range settings.Mechanisms {
+		if err := settings.Production.Check(sandbox.Description{Mechanism: mechanism}, ""); err != nil {
+			return err
+		}
+	}
+	if settings.Mechanisms[0] == sandbox.Fake {
 		return nil
-	default:
-		return fmt.Errorf("this release has no driver for the mechanism %q; use %q", settings.Mechanism, sandbox.GVisor)
 	}
+	return privilege.Confine(args, inherited...)
 }
 
 // run serves until control hangs up, or a signal says to stop.
@@ -77,13 +78,13 @@ func (d *daemon) run() error {
 		}
 		defer lock.Close()
 	}
-	if d.settings.Mechanism == sandbox.Fake {
+	if d.settings.Mechanisms[0] == sandbox.Fake {
 		return d.serveAndReap(ctx, fake.NewNode(), func() error { return nil })
 	}
-	return d.runGVisor(ctx, data, volumes)
+	return d.runDrivers(ctx, data, volumes)
 }
 
-func (d *daemon) runGVisor(ctx context.Context, data datadir.Dir, volumes string) (err error) {
+func (d *daemon) runDrivers(ctx context.Context, data datadir.Dir, volumes string) (err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -102,18 +103,20 @@ func (d *daemon) runGVisor(ctx context.Context, data datadir.Dir, volumes string
 		return err
 	}
 	settings := d.settings
-	driver, err := gvisor.New(gvisor.Config{
+	host, err := local.Open(local.Config{
 		Programs: filepath.Dir(self), Directory: own.Directory, Volumes: volumes, Images: images, Cgroups: own.Cgroups,
 		HostRoot: privilege.HostRoot(), DiskFloorBytes: int64(settings.Capacity.FreeDiskBytes),
 	})
 	if err != nil {
 		return data.Explain(err)
 	}
-	if err := settings.Production.Check(driver.Describe(), ""); err != nil {
-		return err
+	drivers, closeDrivers, err := d.openDrivers(ctx, host, data)
+	defer func() { err = errors.Join(err, closeDrivers()) }()
+	if err != nil {
+		return data.Explain(err)
 	}
 	service := node.New(node.Config{
-		Driver: driver, Images: images, Host: node.Host{Size: size, FreeDisk: own.FreeDisk},
+		Drivers: drivers, Images: images, Host: node.Host{Size: size, FreeDisk: own.FreeDisk},
 		Ceilings: settings.Ceilings, Capacity: settings.Capacity, Production: settings.Production, Log: d.log,
 		Egress: settings.Egress.Listed, EgressOptions: settings.Egress.Options(),
 	})

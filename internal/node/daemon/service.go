@@ -81,7 +81,7 @@ func (d *daemon) connect(settings *config.Settings) error {
 		if err != nil {
 			return errors.Join(settings.Blame("node.listen", fmt.Errorf("%w; choose another node.listen", err)), shutdown())
 		}
-		d.log.Info("listening", "node", own.ID, "address", listener.Addr().String(), "mechanism", settings.Mechanism)
+		d.log.Info("listening", "node", own.ID, "address", listener.Addr().String(), "mechanisms", settings.Offered())
 		return nodewire.ServeTLS(ctx, listener, serverTLS, credential, node, shutdown, d.log)
 	}
 	return nil

@@ -71,7 +71,10 @@ func NewNode() *Node {
 }
 
 // Describe implements [sandbox.Node].
-func (*Node) Describe(context.Context) (sandbox.Description, error) {
+func (*Node) Describe(_ context.Context, mechanism sandbox.Mechanism) (sandbox.Description, error) {
+	if mechanism != "" && mechanism != sandbox.Fake {
+		return sandbox.Description{}, mechanism.NotOffered(sandbox.Fake)
+	}
 	return sandbox.Description{Mechanism: sandbox.Fake, Facts: []sandbox.Fact{{Subject: "commands", Detail: "recorded, and never run"}}}, nil
 }
 

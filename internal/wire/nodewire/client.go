@@ -43,8 +43,8 @@ func do[Request any](ctx context.Context, c *Client, procedure string, request R
 }
 
 // Describe implements [sandbox.Node].
-func (c *Client) Describe(ctx context.Context) (sandbox.Description, error) {
-	return call[sandbox.Description](ctx, c, describeCall, none{})
+func (c *Client) Describe(ctx context.Context, mechanism sandbox.Mechanism) (sandbox.Description, error) {
+	return call[sandbox.Description](ctx, c, describeCall, mechanism)
 }
 
 // Provision implements [sandbox.Environment].

@@ -25,12 +25,15 @@ const (
 
 // Settings are that node's arguments, which joined together are JSON. They hold no secret.
 type Settings struct {
-	Mechanism  sandbox.Mechanism  `json:"mechanism"`
-	DataDir    string             `json:"data_dir"`
-	Ceilings   sandbox.Limits     `json:"ceilings"`
-	Capacity   sandbox.Capacity   `json:"capacity"`
-	Production sandbox.Production `json:"production"`
-	Egress     Egress             `json:"egress"`
+	// Mechanisms begins with the default.
+	Mechanisms []sandbox.Mechanism `json:"mechanisms"`
+	MicroVM    MicroVM             `json:"microvm"`
+	Docker     Docker              `json:"docker"`
+	DataDir    string              `json:"data_dir"`
+	Ceilings   sandbox.Limits      `json:"ceilings"`
+	Capacity   sandbox.Capacity    `json:"capacity"`
+	Production sandbox.Production  `json:"production"`
+	Egress     Egress              `json:"egress"`
 	// NodeID is empty for a node that has no reaper and no persistent volumes.
 	NodeID         string           `json:"node_id"`
 	ReaperInterval sandbox.Duration `json:"reaper_interval"`

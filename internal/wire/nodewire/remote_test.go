@@ -90,7 +90,7 @@ func TestTheJudgesTokenGivesNoAccessToTheNode(t *testing.T) {
 	transport := &http.Transport{TLSClientConfig: r.trust, Protocols: onlyHTTP2()}
 	defer transport.CloseIdleConnections()
 	for to, admitted := range map[audience]bool{nodeAudience: true, judgeAudience("a"): false, judgeAudience(""): false} {
-		if _, err := NewClient(remoteClient{transport, r.credential.authorization(to)}, r.url).Describe(t.Context()); admitted != (err == nil) {
+		if _, err := NewClient(remoteClient{transport, r.credential.authorization(to)}, r.url).Describe(t.Context(), ""); admitted != (err == nil) {
 			t.Errorf("the token for the %s: %v", to, err)
 		}
 	}

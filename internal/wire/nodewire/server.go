@@ -29,7 +29,7 @@ func NewHandler(node sandbox.Node) http.Handler {
 			connect.WithCompression("gzip", nil, nil),
 		),
 	}
-	serveUnary(s, describeCall, func(ctx context.Context, _ none) (sandbox.Description, error) { return node.Describe(ctx) })
+	serveUnary(s, describeCall, node.Describe)
 	serveUnary(s, provisionCall, node.Provision)
 	serveUnary(s, destroyCall, func(ctx context.Context, handle sandbox.Handle) (none, error) {
 		return none{}, node.Destroy(ctx, handle)

@@ -3,164 +3,123 @@ package gvisor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"strings"
+	"os/exec"
 
-	"github.com/glovebox-sh/glovebox/internal/node/cgroup"
+	"golang.org/x/sys/unix"
+
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
-	"github.com/glovebox-sh/glovebox/internal/node/image"
-	"github.com/glovebox-sh/glovebox/internal/node/volume"
+	"github.com/glovebox-sh/glovebox/internal/node/driver/gvisor/launch"
+	"github.com/glovebox-sh/glovebox/internal/node/driver/local"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
-// machine implements [driver.Machine]. Each resource is nil until it is
-// acquired, so Remove also undoes a Create that failed half way.
-type machine struct {
-	driver *Driver
-	limits sandbox.Limits
+const streamPipeBytes = 512 << 10
 
-	root    *image.Root
-	bundle  string
-	group   *cgroup.Group
-	volume  *volume.Volume
-	runtime *runtimeProcess
+// machine implements [driver.Machine]. Its plot's directory is the bundle.
+type machine struct {
+	*local.Plot
+	driver *Driver
+	// These are nil while it is halted.
+	runtime *local.Process
+	stream  io.Closer
 }
 
 // Create implements [driver.Driver].
-func (d *Driver) Create(ctx context.Context, digest sandbox.Digest, limits sandbox.Limits, volumeID string) (_ driver.Machine, err error) {
-	if volumeID != "" && d.store == nil {
-		return nil, errNoVolumes
-	}
-	m := &machine{driver: d, limits: limits}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, m.Remove())
-		}
-	}()
-	if m.root, err = d.Images.Acquire(digest); err != nil {
-		return nil, err
-	}
-	if err := checkHidden(d.Directory, m.root.Binds); err != nil {
-		return nil, err
-	}
-	if d.store != nil {
-		if err := checkHidden(d.Volumes, m.root.Binds); err != nil {
-			return nil, err
-		}
-	}
-	if m.bundle, err = os.MkdirTemp(d.Directory, "sandbox-"); err != nil {
-		return nil, err
-	}
-	if err := writeBundle(m.bundle, m.root, limits, d.user); err != nil {
-		return nil, err
-	}
-	footprint := d.Footprint(limits)
-	if m.group, err = d.Cgroups.NewGroup(filepath.Base(m.bundle), footprint.MemoryBytes, footprint.Tasks); err != nil {
-		return nil, err
-	}
-	quota := volume.Quota{Bytes: int64(limits.WorkspaceBytes), Inodes: limits.InodesMax}
-	if volumeID == "" {
-		m.volume, err = volume.Create(ctx, d.volumes, d.Directory, quota, d.user)
-	} else {
-		m.volume, err = d.store.Mount(ctx, volumeID, d.Directory, quota, d.user)
-	}
+func (d *Driver) Create(ctx context.Context, digest sandbox.Digest, limits sandbox.Limits, volumeID string) (driver.Machine, error) {
+	plot, err := d.Reserve(ctx, digest, limits, volumeID, d.Footprint(limits))
 	if err != nil {
 		return nil, err
 	}
-	return m, nil
+	if err := writeBundle(plot.Directory, plot.Root, limits, d.User); err != nil {
+		return nil, errors.Join(err, plot.Release())
+	}
+	return &machine{Plot: plot, driver: d}, nil
 }
 
-var errNoVolumes = sandbox.ErrRejected.Errorf("this node keeps no persistent workspaces; use an ephemeral one, or `glovebox serve`")
-
-// DeleteVolume implements [driver.Driver].
-func (d *Driver) DeleteVolume(volumeID string) error {
-	if d.store == nil {
-		return errNoVolumes
+func runscArgs() []string {
+	return []string{
+		launch.Name,
+		// runsc puts its control socket in /tmp when this path is long.
+		"--root=/proc/self/cwd/" + launch.StateDirectory,
+		"--platform=systrap",
+		"--network=none",
+		// runsc's own namespace has no interface already.
+		"--gofer-network-namespace=host",
+		"--overlay2=none",
+		"--ignore-cgroups",
+		"--in-sandbox-cgroup=v2",
+		"run",
+		fmt.Sprintf("--pass-fd=%d:3", launch.FromNodeFD),
+		fmt.Sprintf("--pass-fd=%d:4", launch.ToNodeFD),
+		fmt.Sprintf("--exec-fd=%d", launch.GuestFD),
+		"sandbox",
 	}
-	return d.store.Delete(volumeID)
 }
 
-// checkHidden refuses an image that would show sandboxes the node's own directory.
-func checkHidden(directory string, binds []string) error {
-	directory, err := filepath.EvalSymlinks(directory)
-	if err != nil {
-		return err
-	}
-	for _, bind := range binds {
-		if strings.HasPrefix(directory, bind+"/") {
-			return sandbox.ErrRejected.Errorf("the data directory is under %s, which this image shows to sandboxes; move it, or use another image", bind)
-		}
-	}
-	return nil
-}
-
-func (m *machine) Boot(context.Context) (io.ReadWriteCloser, error) {
+func (m *machine) Boot(context.Context) (_ io.ReadWriteCloser, err error) {
 	// runsc sizes the sandbox's CPUs by the quota that it boots under, and gives
 	// it two at least. A tighter quota would only slow the boot.
-	if err := m.group.LimitCPU(max(2, wholeCores(m.limits)) * 1000); err != nil {
+	if err := m.Group.LimitCPU(max(2, local.WholeCores(m.Limits)) * 1000); err != nil {
 		return nil, err
 	}
-	workspace, err := m.volume.Export()
-	if err != nil {
+	workspace, workspaceErr := m.Workspace.Export()
+	guest, guestErr := os.Open(m.driver.guest)
+	fromNode, toGuest, inErr := os.Pipe()
+	fromGuest, toNode, outErr := os.Pipe()
+	defer closeAll(workspace, guest, fromNode, toNode)
+	defer func() {
+		if err != nil {
+			closeAll(toGuest, fromGuest)
+		}
+	}()
+	if err := errors.Join(workspaceErr, guestErr, inErr, outErr); err != nil {
 		return nil, err
 	}
-	defer workspace.Close()
-	if m.runtime, err = m.driver.startRuntime(m.bundle, m.group, workspace); err != nil {
-		return nil, err
-	}
-	return m.runtime.stream, nil
-}
 
-func (m *machine) Throttle(on bool) error {
-	if on {
-		return m.group.LimitCPU(m.limits.CPUMillicores)
+	// Each read is dear under gVisor, so let one take a whole window. Without root
+	// this would come out of an allowance that all the user's pipes share.
+	if m.driver.HostRoot {
+		_, _ = unix.FcntlInt(fromNode.Fd(), unix.F_SETPIPE_SZ, streamPipeBytes) // The default is only slower.
 	}
-	return m.group.LiftCPU()
-}
 
-func (m *machine) Breaches() (driver.Breaches, error) {
-	kills, killsErr := m.group.OOMKills()
-	forks, forksErr := m.group.RefusedForks()
-	return driver.Breaches{OOMKills: kills, RefusedForks: forks}, errors.Join(killsErr, forksErr)
+	const firstExtraFD = 3
+	files := make([]*os.File, launch.GuestFD+1)
+	files[launch.FromNodeFD], files[launch.ToNodeFD] = fromNode, toNode
+	files[launch.WorkspaceFD], files[launch.GuestFD] = workspace, guest
+	if m.runtime, err = m.Start(&exec.Cmd{
+		Path: m.driver.runsc, Args: runscArgs(), Dir: m.Directory,
+		Env: []string{"GVISOR_SIDECAR_BINARIES_DIR=" + m.driver.sidecars}, ExtraFiles: files[firstExtraFD:],
+	}); err != nil {
+		return nil, err
+	}
+	stream := guestwire.Duplex{Reader: fromGuest, Writer: toGuest, Closers: []io.Closer{fromGuest, toGuest}}
+	m.stream = stream
+	return stream, nil
 }
 
 func (m *machine) Halt() (string, error) {
 	if m.runtime == nil {
 		return "", nil
 	}
-	// A throttled process is slow even to die. Should this fail, it still will.
-	m.runtime.kill()
-	_ = m.group.LiftCPU()
-	log, err := m.runtime.wait()
+	log, err := m.runtime.Stop()
 	if err == nil {
-		m.runtime = nil
+		m.stream.Close()
+		m.runtime, m.stream = nil, nil
 	}
 	return log, err
 }
 
 func (m *machine) Remove() error {
 	_, err := m.Halt()
-	errs := []error{err}
-	if m.group != nil {
-		if err := m.group.Remove(); errors.Is(err, cgroup.ErrPopulated) {
-			errs = append(errs, driver.ErrSurvivor)
-		} else {
-			errs = append(errs, err)
-		}
-	}
-	if m.volume != nil {
-		errs = append(errs, m.volume.Unmount())
-	}
-	if m.bundle != "" {
-		errs = append(errs, os.RemoveAll(m.bundle))
-	}
-	if m.root != nil {
-		errs = append(errs, m.root.Close())
-		m.root = nil
-	}
-	return errors.Join(errs...)
+	return errors.Join(err, m.Release())
 }
 
-func (m *machine) Volume() driver.Volume { return m.volume }
+func closeAll(files ...*os.File) {
+	for _, file := range files {
+		file.Close()
+	}
+}

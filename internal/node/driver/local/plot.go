@@ -1,0 +1,123 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/glovebox-sh/glovebox/internal/node/cgroup"
+	"github.com/glovebox-sh/glovebox/internal/node/driver"
+	"github.com/glovebox-sh/glovebox/internal/node/image"
+	"github.com/glovebox-sh/glovebox/internal/node/volume"
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
+
+// Plot is all that one machine has of its host. Each resource is nil until it is
+// acquired, so Release also undoes a Reserve that failed half way.
+type Plot struct {
+	Limits sandbox.Limits
+	Root   *image.Root
+	// Directory is the machine's own, and starts empty.
+	Directory string
+	// Group is capped at the machine's footprint.
+	Group     *cgroup.Group
+	Workspace *volume.Volume
+}
+
+// Reserve returns the plot for a new machine.
+func (h *Host) Reserve(ctx context.Context, digest sandbox.Digest, limits sandbox.Limits, volumeID string, footprint driver.Footprint) (_ *Plot, err error) {
+	if volumeID != "" && h.store == nil {
+		return nil, errNoVolumes
+	}
+	p := &Plot{Limits: limits}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, p.Release())
+		}
+	}()
+	if p.Root, err = h.Images.Acquire(digest); err != nil {
+		return nil, err
+	}
+	if err := checkHidden(h.Directory, p.Root.Binds); err != nil {
+		return nil, err
+	}
+	if h.store != nil {
+		if err := checkHidden(h.Volumes, p.Root.Binds); err != nil {
+			return nil, err
+		}
+	}
+	if p.Directory, err = os.MkdirTemp(h.Directory, "sandbox-"); err != nil {
+		return nil, err
+	}
+	if p.Group, err = h.Cgroups.NewGroup(filepath.Base(p.Directory), footprint.MemoryBytes, footprint.Tasks); err != nil {
+		return nil, err
+	}
+	quota := volume.Quota{Bytes: int64(limits.WorkspaceBytes), Inodes: limits.InodesMax}
+	if volumeID == "" {
+		p.Workspace, err = volume.Create(ctx, h.volumes, h.Directory, quota, h.User)
+	} else {
+		p.Workspace, err = h.store.Mount(ctx, volumeID, h.Directory, quota, h.User)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// checkHidden refuses an image that would show sandboxes the node's own directory.
+func checkHidden(directory string, binds []string) error {
+	directory, err := filepath.EvalSymlinks(directory)
+	if err != nil {
+		return err
+	}
+	for _, bind := range binds {
+		if strings.HasPrefix(directory, bind+"/") {
+			return sandbox.ErrRejected.Errorf("the data directory is under %s, which this image shows to sandboxes; move it, or use another image", bind)
+		}
+	}
+	return nil
+}
+
+// Throttle implements a part of [driver.Machine].
+func (p *Plot) Throttle(on bool) error {
+	if on {
+		return p.Group.LimitCPU(p.Limits.CPUMillicores)
+	}
+	return p.Group.LiftCPU()
+}
+
+// Breaches implements a part of [driver.Machine].
+func (p *Plot) Breaches() (driver.Breaches, error) {
+	kills, killsErr := p.Group.OOMKills()
+	forks, forksErr := p.Group.RefusedForks()
+	return driver.Breaches{OOMKills: kills, RefusedForks: forks}, errors.Join(killsErr, forksErr)
+}
+
+// Volume implements a part of [driver.Machine].
+func (p *Plot) Volume() driver.Volume { return p.Workspace }
+
+// Release gives back the plot of a machine that has halted. It carries on past a
+// failed step, and may then be called again.
+func (p *Plot) Release() error {
+	var errs []error
+	if p.Group != nil {
+		if err := p.Group.Remove(); errors.Is(err, cgroup.ErrPopulated) {
+			errs = append(errs, driver.ErrSurvivor)
+		} else {
+			errs = append(errs, err)
+		}
+	}
+	if p.Workspace != nil {
+		errs = append(errs, p.Workspace.Unmount())
+	}
+	if p.Directory != "" {
+		errs = append(errs, os.RemoveAll(p.Directory))
+	}
+	if p.Root != nil {
+		errs = append(errs, p.Root.Close())
+		p.Root = nil
+	}
+	return errors.Join(errs...)
+}

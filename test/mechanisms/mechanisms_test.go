@@ -1,0 +1,114 @@
+//go:build linux
+
+package mechanisms
+
+import (
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/test/rig/mechanism"
+	"github.com/glovebox-sh/glovebox/test/rig/product"
+	"github.com/glovebox-sh/glovebox/test/rig/sealed"
+)
+
+func TestTheDemosJobChangesTheSameFiles(t *testing.T) {
+	install, demo := product.Install(t), filepath.Join(product.Root(t), "examples", "demo")
+	settings := install.WriteFile(t, "settings.yaml", mechanism.Needs(t, install))
+	results := map[sandbox.Mechanism]product.Document{}
+	for _, m := range []sandbox.Mechanism{sandbox.GVisor, mechanism.Chosen()} {
+		outcome := install.Glovebox(t, "run", "--config", settings, "--mechanism", string(m), "--json",
+			"--in", demo+"/sales.csv", "--in", demo+"/report.py", "--", "python3", "report.py")
+		results[m] = product.Document(outcome.Stdout)
+		results[m].Has(t, "exit_code", "0", "files_changed.0.path", "report.md")
+		// The rigs' microVMs are emulated.
+		if cautioned := strings.Contains(outcome.Stderr, "is for development"); cautioned != (m != sandbox.GVisor) {
+			t.Errorf("with %s, it says %q", m, outcome.Stderr)
+		}
+	}
+	reference := results[sandbox.GVisor]
+	results[mechanism.Chosen()].Has(t, "files_changed", reference.Get("files_changed"), "stdout", reference.Get("stdout"))
+}
+
+func TestDoctorBootsEachMechanism(t *testing.T) {
+	install := product.Install(t)
+	settings := install.WriteFile(t, "settings.yaml", fmt.Sprintf("mechanisms: [%s]\n", mechanism.Chosen())+mechanism.Needs(t, install))
+	outcome := install.Glovebox(t, "doctor", "--config", settings)
+	want := 2
+	if mechanism.Chosen() == sandbox.GVisor {
+		want = 1
+	}
+	if outcome.ExitCode != 0 || strings.Count(outcome.Stdout, "booted and answered") != want || strings.Count(outcome.Stdout, "warning") != want-1 {
+		t.Errorf("%+v", outcome)
+	}
+}
+
+func TestFilesAreFreshBothWays(t *testing.T) {
+	box := mechanism.StartNode(t, product.Install(t), sandbox.HostImage).NewSandbox(t)
+	// Each version has the size of the last, and comes as soon as it can.
+	for round := range 5 {
+		fromHost, fromGuest := fmt.Sprint("host ", round), fmt.Sprint("gest ", round)
+		box.Put(t, "d/f", fromHost)
+		if got := box.Output(t, "sh", "-c", `cat d/f; ls d; printf %s "$1" > d/f; touch d/g`, "sh", fromGuest); got != fromHost+"f\n" {
+			t.Fatalf("the guest sees %q after the host wrote %q", got, fromHost)
+		}
+		if got := box.Get(t, "d/f"); got != fromGuest {
+			t.Fatalf("the host sees %q after the guest wrote %q", got, fromGuest)
+		}
+		if err := box.Remove(t.Context(), "d/g"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	box.Output(t, "python3", "-c", "import mmap; f = open('d/f', 'r+b'); mmap.mmap(f.fileno(), 0)[:4] = b'mmap'")
+	if got := box.Get(t, "d/f"); got != "mmap 4" {
+		t.Errorf("the host sees %q after the guest wrote through a mapping", got)
+	}
+	if err := box.Remove(t.Context(), "d"); err != nil {
+		t.Fatal(err)
+	}
+	box.Put(t, "d", "a file now")
+	if got := box.Output(t, "cat", "d"); got != "a file now" {
+		t.Errorf("the guest sees %q in place of a directory", got)
+	}
+}
+
+// One node has gVisor as its default, and the mechanism under test beside it.
+func TestAClassPicksItsMechanism(t *testing.T) {
+	mechanism.Prefetch(t)
+	sealed.Run(t, func(t *testing.T, network *sealed.Network) {
+		decoy := network.Decoy(t, "203.0.113.10:80")
+		network.DNS.Set(t, "api.example.test", "203.0.113.10")
+		install := product.Install(t)
+		server := install.Serve(t, fmt.Sprintf(`mechanisms: [%s]
+limits: {memory_bytes: 256MiB, workspace_bytes: 64MiB}
+egress: {mode: allowlist, destinations: ["api.example.test:80"]}
+network: {access: allow}
+`, mechanism.Chosen())+mechanism.Needs(t, install))
+		server.Expect(t, http.StatusOK, "POST /v1/apply", fmt.Sprintf(
+			"{kind: Class, name: picked, mechanism: %s, workspace: dedicated}\n---\n{kind: Configuration, name: picked, class: picked, policy: default}", mechanism.Chosen()))
+		kernels := map[string]string{}
+		for _, configuration := range []string{"default", "picked"} {
+			chat := "/v1/conversations/" + configuration
+			result := server.Expect(t, http.StatusOK, "POST "+chat+"/commands", map[string]any{"configuration_id": configuration, "network": true, "bridge": struct{}{}, "python": `
+import glovebox, sys, urllib.request
+glovebox.write_text("page", urllib.request.urlopen("http://api.example.test/").read().decode())
+print(open("page").read())
+print(open("/proc/version").read(), file=sys.stderr)`})
+			if kernels[configuration] = result.Get("stderr"); result.Get("exit_code") != "0" || !strings.Contains(result.Get("stdout"), decoy.Canary) {
+				t.Errorf("with the configuration %s: %s", configuration, result)
+			}
+		}
+		if same := kernels["default"] == kernels["picked"]; same != (mechanism.Chosen() == sandbox.GVisor) {
+			t.Errorf("the kernels are %q", kernels)
+		}
+
+		server.Start(t)
+		if result := server.Shell(t, "/v1/conversations/picked", "cat page"); !strings.Contains(result.Get("stdout"), decoy.Canary) {
+			t.Errorf("after a restart, the persistent workspace gives %s", result)
+		}
+		server.Expect(t, http.StatusUnprocessableEntity, "POST /v1/classes", `{"name": "other", "mechanism": "kubernetes"}`)
+	})
+}
