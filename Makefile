@@ -16,9 +16,9 @@ PORTABLE := ./cmd/glovebox $(wildcard ./client ./egress ./internal/sandbox/fake)
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/glovebox/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-# Only the test binaries run as root, not the compiler. Packages that start
-# sandboxes take turns, because tests of resource limits need the machine's cores
-# to themselves.
+# These suites take turns, because tests of resource limits need the machine's cores to themselves.
+ALONE := cluster e2e egress gates
+# Only the test binaries run as root, not the compiler.
 AS_ROOT := -exec "'$(CURDIR)/scripts/as-root'"
 GO_TEST := go test $(AS_ROOT) -count=1 -p 1
 
@@ -36,7 +36,8 @@ demo: build ## Run a real job in a gVisor sandbox
 
 test: test-setup ## Run the tests, installing what they need (uses sudo)
 	$(GO_TEST) -p 4 $$(go list ./... | grep -v /glovebox/test/)
-	$(GO_TEST) ./test/...
+	$(GO_TEST) -p 3 $$(go list ./test/... | grep -vE '/($(subst $() ,|,$(ALONE)))$$')
+	$(GO_TEST) $(ALONE:%=./test/%)
 
 # The tests that every driver must pass unchanged. Docker shares the host's kernel, and is excused from gate 8.
 CONTRACT := TestEnvironmentContract|TestWorkspaceContract
