@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/node/daemon"
+	"github.com/glovebox-sh/glovebox/internal/node/driver/microvm/jail"
 	"github.com/glovebox-sh/glovebox/internal/node/privilege"
 	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
 )
@@ -52,6 +53,12 @@ func main() {
 }
 
 func run(args []string) error {
+	if os.Args[0] == jail.Name {
+		return jail.Main(args)
+	}
+	if len(args) == 3 && args[0] == nodewire.PrepareMicroVM {
+		return daemon.PrepareMicroVM(args[1], args[2], os.Stdout)
+	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	if daemon.IsEmbedded(args) {
 		return daemon.RunEmbedded(args, log)

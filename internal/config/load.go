@@ -108,9 +108,6 @@ func (s *Settings) anchorPaths(directory string) error {
 		anchor("node.credential_file", "", &s.Node.CredentialFile),
 		anchor("node.control_ca_file", "", &s.Node.ControlCAFile),
 	)
-	for setting, path := range s.microVMPaths() {
-		err = cmp.Or(err, anchor(setting, "", path))
-	}
 	for i := range s.Nodes {
 		err = cmp.Or(err,
 			anchor(fmt.Sprintf("nodes[%d].credential_file", i), "", &s.Nodes[i].CredentialFile),

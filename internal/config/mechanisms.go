@@ -41,5 +41,5 @@ func (s *Settings) checkMechanisms() error {
 	if offered := s.Offered(); err == nil && len(offered) > 1 && slices.Contains(offered, sandbox.Fake) {
 		return s.Blame("mechanisms", fmt.Errorf("the mechanism %q runs nothing, and can't be offered beside another; remove it", sandbox.Fake))
 	}
-	return cmp.Or(err, s.checkMicroVM())
+	return err
 }

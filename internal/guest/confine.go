@@ -3,7 +3,6 @@ package guest
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -12,24 +11,43 @@ import (
 // confineThread leaves the calling thread, and all that it starts, with only
 // the allowed system calls and no way to gain a capability.
 func confineThread(allowed []string, user int) error {
-	// A filter can't see the flags of clone3. Every other namespace needs a
-	// capability, which a command could get only in a user namespace.
+	// Every other namespace needs a capability, which a command could get only in a user namespace.
 	if !slices.Contains(allowed, "unshare") {
-		if err := os.WriteFile("/proc/sys/user/max_user_namespaces", []byte("0"), 0); err != nil {
+		if err := forbidUserNamespaces(user); err != nil {
 			return fmt.Errorf("forbidding user namespaces: %w", err)
 		}
 	}
-	for capability := uintptr(0); ; capability++ {
-		err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
-		if errors.Is(err, unix.EINVAL) && capability > 0 {
-			break
-		} else if err != nil {
-			return fmt.Errorf("dropping capability %d: %w", capability, err)
-		}
+	if err := dropBoundingSet(); err != nil {
+		return err
 	}
 	program, err := filterProgram(allowed, user)
 	if err != nil {
 		return err
 	}
 	return installFilter(program)
+}
+
+// A filter can't see the flags of clone3, which the guest needs if it has cgroups.
+func forbidUserNamespaces(user int) error {
+	if user == ownUser {
+		return installFilter(noUserNamespaces)
+	}
+	return writeSetting("/proc/sys/user/max_user_namespaces", 0)
+}
+
+func dropBoundingSet() error {
+	for capability := uintptr(0); ; capability++ {
+		err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
+		// A guest without privilege may not drop even what it lacks.
+		if errors.Is(err, unix.EPERM) {
+			if held, readErr := unix.PrctlRetInt(unix.PR_CAPBSET_READ, capability, 0, 0, 0); held == 0 || readErr != nil {
+				err = readErr
+			}
+		}
+		if errors.Is(err, unix.EINVAL) && capability > 0 {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("dropping capability %d: %w", capability, err)
+		}
+	}
 }

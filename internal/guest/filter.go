@@ -59,6 +59,25 @@ func filterProgram(allowed []string, user int) ([]bpf.Instruction, error) {
 	), nil
 }
 
+// noUserNamespaces makes programs fall back from clone3 to clone, whose flags it
+// can see. The filter proper, which follows it, refuses other architectures' calls.
+var noUserNamespaces = []bpf.Instruction{
+	bpf.LoadAbsolute{Off: callNumberOffset, Size: 4},
+	bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.SYS_CLONE3, SkipFalse: 1},
+	returnErrno(unix.ENOSYS),
+	bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.SYS_CLONE, SkipFalse: 3},
+	bpf.LoadAbsolute{Off: firstArgumentOffset, Size: 4},
+	bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: unix.CLONE_NEWUSER, SkipFalse: 1},
+	returnErrno(unix.EPERM),
+	bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW},
+}
+
+// Places in struct seccomp_data.
+const (
+	callNumberOffset    = 0
+	firstArgumentOffset = 16
+)
+
 func returnErrno(errno unix.Errno) bpf.Instruction {
 	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
 }

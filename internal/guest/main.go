@@ -8,7 +8,6 @@ package guest
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -18,43 +17,55 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
-// The descriptors on which the node's stream arrives.
-const (
-	fromNodeFD = 3
-	toNodeFD   = 4
-)
+// platform is all that differs between the places where the guest runs.
+type platform struct {
+	stream io.ReadWriteCloser
+	// user is the uid and gid of commands, or ownUser.
+	user int
+	// enclose returns the enclosure for a new command.
+	enclose func(name string, bundle guestwire.Bundle) (enclosure, error)
+	// refresh makes the kernel let go of a file that the node has deleted or replaced.
+	refresh func(path string)
+}
+
+// ownUser stands for the guest's own ids, as it does to chown.
+const ownUser = -1
+
+var errOutsideSandbox = errors.New("this program runs only inside a sandbox; try `glovebox run -- PROGRAM`")
 
 // Main serves the node until it closes the stream.
 func Main(args []string) error {
-	flags := flag.NewFlagSet("glovebox-guest", flag.ContinueOnError)
-	user := flags.Int("user", -1, "the uid and gid of commands")
-	if err := flags.Parse(args); err != nil {
-		return err
+	// What follows changes its kernel's settings, and signals every process.
+	if os.Getpid() != 1 || len(args) == 0 {
+		return errOutsideSandbox
 	}
-	// What follows changes its kernel's settings and signals whole cgroups.
-	if os.Getpid() != 1 || *user < 0 {
-		return errors.New("this program runs only inside a sandbox; try `glovebox run -- PROGRAM`")
+	p, err := platform{}, errOutsideSandbox
+	switch guestwire.Platform(args[0]) {
+	case guestwire.OnGVisor:
+		p, err = onGVisor(args[1:])
+	case guestwire.InContainer:
+		p, err = inContainer()
+	case guestwire.AsInit:
+		p, err = asInit()
 	}
-	fromNode, err := inherit(fromNodeFD)
 	if err != nil {
 		return err
 	}
-	toNode, err := inherit(toNodeFD)
-	if err != nil {
+	if err := protectSelf(p.user); err != nil {
 		return err
 	}
-	if err := protectSelf(*user); err != nil {
-		return err
-	}
-	stream := guestwire.Duplex{Reader: fromNode, Writer: toNode, Closers: []io.Closer{fromNode, toNode}}
-	return serve(stream, newRunner(*user).run, bridgeHome{guestwire.GuestDirectory, *user})
+	return serve(p.stream, newRunner(p).run, p.refresh, bridgeHome{guestwire.GuestDirectory, p.user})
 }
 
-// inherit takes over a descriptor, so that no command gets it.
-func inherit(fd int) (*os.File, error) {
-	unix.CloseOnExec(fd)
-	if err := unix.SetNonblock(fd, true); err != nil {
-		return nil, fmt.Errorf("descriptor %d: %w", fd, err)
+// inherit takes over the stream's two descriptors, so that no command gets them.
+func inherit(fromNodeFD, toNodeFD int) (io.ReadWriteCloser, error) {
+	var files []*os.File
+	for _, fd := range []int{fromNodeFD, toNodeFD} {
+		unix.CloseOnExec(fd)
+		if err := unix.SetNonblock(fd, true); err != nil {
+			return nil, fmt.Errorf("descriptor %d: %w", fd, err)
+		}
+		files = append(files, os.NewFile(uintptr(fd), "node"))
 	}
-	return os.NewFile(uintptr(fd), "node"), nil
+	return guestwire.Duplex{Reader: files[0], Writer: files[1], Closers: []io.Closer{files[0], files[1]}}, nil
 }

@@ -19,15 +19,15 @@ const (
 	exitSignalled     = 128
 )
 
-// runner runs commands as one user.
+// runner runs commands on one platform.
 type runner struct {
-	user    int
+	platform
 	spawner *spawner
 	serial  atomic.Int64
 }
 
-func newRunner(user int) *runner {
-	return &runner{user: user, spawner: newSpawner()}
+func newRunner(p platform) *runner {
+	return &runner{platform: p, spawner: newSpawner()}
 }
 
 func (r *runner) run(ctx context.Context, request guestwire.Request, stdin <-chan io.ReadCloser, out *guestwire.Stream) (guestwire.Result, error) {
@@ -39,7 +39,7 @@ func (r *runner) run(ctx context.Context, request guestwire.Request, stdin <-cha
 		return guestwire.Result{}, err
 	}
 	defer pipes.finish()
-	group, err := newCgroup(fmt.Sprintf("command-%d", r.serial.Add(1)), request.Bundle)
+	group, err := r.enclose(fmt.Sprintf("command-%d", r.serial.Add(1)), request.Bundle)
 	if err != nil {
 		return guestwire.Result{}, err
 	}
@@ -59,22 +59,17 @@ func (r *runner) run(ctx context.Context, request guestwire.Request, stdin <-cha
 	return result, errors.Join(err, group.remove())
 }
 
-func (r *runner) start(request guestwire.Request, pipes *stdio, group *cgroup) (<-chan syscall.WaitStatus, error) {
+func (r *runner) start(request guestwire.Request, pipes *stdio, group enclosure) (<-chan syscall.WaitStatus, error) {
 	program, err := findProgram(request.Argv[0], request.Environment, commandControlled)
 	if err != nil {
 		return nil, err
 	}
-	return r.spawner.spawn(program, request.Argv, &syscall.ProcAttr{
-		Dir:   request.Directory,
-		Env:   request.Environment,
-		Files: pipes.commandFDs(),
-		Sys: &syscall.SysProcAttr{
-			Setsid:      true,
-			Credential:  &syscall.Credential{Uid: uint32(r.user), Gid: uint32(r.user)},
-			UseCgroupFD: true,
-			CgroupFD:    group.fd,
-		},
-	})
+	process := &syscall.SysProcAttr{Setsid: true}
+	if r.user != ownUser {
+		process.Credential = &syscall.Credential{Uid: uint32(r.user), Gid: uint32(r.user)}
+	}
+	group.admit(process)
+	return r.spawner.spawn(program, request.Argv, &syscall.ProcAttr{Dir: request.Directory, Env: request.Environment, Files: pipes.commandFDs(), Sys: process})
 }
 
 func describeStartFailure(program string, err error) (uint8, string) {
@@ -90,7 +85,7 @@ func describeStartFailure(program string, err error) (uint8, string) {
 
 // supervise returns when the command must end: its first process has exited,
 // the node asked for a kill, or it breached a limit.
-func supervise(ctx context.Context, exited <-chan syscall.WaitStatus, group *cgroup) (guestwire.Result, error) {
+func supervise(ctx context.Context, exited <-chan syscall.WaitStatus, group enclosure) (guestwire.Result, error) {
 	meter := time.NewTimer(meterInterval)
 	defer meter.Stop()
 	killed := guestwire.Result{ExitCode: exitSignalled + uint8(syscall.SIGKILL)}
@@ -109,11 +104,8 @@ func supervise(ctx context.Context, exited <-chan syscall.WaitStatus, group *cgr
 			if status.Signaled() {
 				result.ExitCode = exitSignalled + uint8(status.Signal())
 			}
-			// A refused fork often ends a program before the next reading.
-			refused, err := group.forkRefused()
-			if refused {
-				result.Breach = guestwire.BreachPIDs
-			}
+			var err error
+			result.Breach, err = group.refusal()
 			return result, err
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"net"
-	"os"
 	"sync"
 	"time"
 
@@ -21,6 +20,7 @@ type runFunc func(ctx context.Context, request guestwire.Request, stdin <-chan i
 // server answers the node's streams, and decides which requests to accept.
 type server struct {
 	run     runFunc
+	refresh func(path string)
 	bridges bridgeHome
 
 	mu sync.Mutex
@@ -40,13 +40,13 @@ type relayKey struct {
 	offer    guestwire.FrameType
 }
 
-func serve(conn io.ReadWriteCloser, run runFunc, bridges bridgeHome) error {
+func serve(conn io.ReadWriteCloser, run runFunc, refresh func(path string), bridges bridgeHome) error {
 	session, err := guestwire.GuestSession(conn)
 	if err != nil {
 		return err
 	}
 	defer session.Close()
-	s := &server{run: run, bridges: bridges, used: map[string]time.Time{}, awaitingStdin: map[guestwire.Identity]chan io.ReadCloser{}}
+	s := &server{run: run, refresh: refresh, bridges: bridges, used: map[string]time.Time{}, awaitingStdin: map[guestwire.Identity]chan io.ReadCloser{}}
 	for {
 		stream, err := session.AcceptStream()
 		if errors.Is(err, io.EOF) {
@@ -74,7 +74,7 @@ func (s *server) answer(conn net.Conn) {
 		case guestwire.FrameRefresh:
 			var refresh guestwire.Refresh
 			if err = first.Decode(guestwire.FrameRefresh, &refresh); err == nil {
-				_, _ = os.Stat(refresh.Path) // The lookup is the point, whatever it finds.
+				s.refresh(refresh.Path)
 			}
 		default:
 			err = s.execute(first, stream)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/node/driver"
 	"github.com/glovebox-sh/glovebox/internal/node/guestlink"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -60,10 +61,10 @@ func (s *instance) withinStartBudget(step func(context.Context) error) error {
 func (s *instance) boot(ctx context.Context) error {
 	stream, err := s.machine.Boot(ctx)
 	if err != nil {
-		return err
+		return errors.Join(s.stop(), err)
 	}
 	if s.link, err = guestlink.Open(ctx, stream); err != nil {
-		return errors.Join(s.stop(), sandbox.ErrUnavailable.Errorf("the sandbox's kernel stopped while it was starting; the node's log says why (--verbose prints it)"), err)
+		return errors.Join(s.stop(), driver.ErrDiedStarting, err)
 	}
 	if err := s.machine.Throttle(true); err != nil {
 		return errors.Join(s.stop(), err)

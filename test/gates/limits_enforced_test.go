@@ -94,8 +94,12 @@ func wantWithinQuota(t *testing.T, box *product.Sandbox, limits sandbox.Limits) 
 func wasThrottled(t *testing.T, install *product.Installation, quota string) bool {
 	t.Helper()
 	throttled := regexp.MustCompile(`(?m)^nr_throttled [1-9]`)
-	return slices.ContainsFunc(install.Cgroups(), func(tree string) bool {
-		groups, err := filepath.Glob(filepath.Join(tree, "sandbox-*"))
+	patterns := slices.Clone(install.SandboxCgroups)
+	for _, tree := range install.Cgroups() {
+		patterns = append(patterns, filepath.Join(tree, "sandbox-*"))
+	}
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		groups, err := filepath.Glob(pattern)
 		must(t, err)
 		return slices.ContainsFunc(groups, func(group string) bool {
 			read := func(name string) string {

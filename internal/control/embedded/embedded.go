@@ -24,6 +24,8 @@ import (
 
 const program = "glovebox-node"
 
+var errNotLinux = errors.New("sandboxes need Linux; run this in a Linux machine or virtual machine")
+
 // Node is a running child. It ends, with all of its sandboxes, when it is closed
 // or when this process dies.
 type Node struct {
@@ -57,9 +59,9 @@ func StartSupervised(ctx context.Context, programs string, settings nodewire.Set
 }
 
 func start(ctx context.Context, programs string, settings nodewire.Settings, judge sandbox.Judge, log io.Writer) (*Node, error) {
-	path := filepath.Join(programs, program)
-	if _, err := os.Stat(path); err != nil && supported {
-		return nil, fmt.Errorf("can't find %s in %q; install all four programs in one directory", program, programs)
+	path, err := locate(programs)
+	if err != nil {
+		return nil, err
 	}
 	argument, err := json.Marshal(settings)
 	if err != nil {
@@ -96,6 +98,17 @@ func start(ctx context.Context, programs string, settings nodewire.Settings, jud
 		return nil, err
 	}
 	return n, nil
+}
+
+func locate(programs string) (string, error) {
+	if !supported {
+		return "", errNotLinux
+	}
+	path := filepath.Join(programs, program)
+	if _, err := os.Stat(path); err != nil {
+		return "", fmt.Errorf("can't find %s in %q; install all four programs in one directory", program, programs)
+	}
+	return path, nil
 }
 
 // Pid returns the node's process id.

@@ -3,7 +3,6 @@
 package embedded
 
 import (
-	"errors"
 	"net"
 	"os/exec"
 )
@@ -11,5 +10,5 @@ import (
 const supported = false
 
 func startConnected(*exec.Cmd, int) ([]net.Conn, error) {
-	return nil, errors.New("sandboxes need Linux; run this in a Linux machine or virtual machine")
+	return nil, errNotLinux
 }

@@ -49,7 +49,7 @@ func (d *daemon) openDriver(ctx context.Context, mechanism sandbox.Mechanism, ho
 	case sandbox.GVisor:
 		return gvisor.New(host)
 	case sandbox.MicroVM:
-		return microvm.New(ctx, host, d.settings.MicroVM, data.MicroVM())
+		return microvm.New(host, d.settings.MicroVM, data.MicroVM())
 	case sandbox.Docker:
 		return docker.New(ctx, host, d.settings.Docker, d.log)
 	default:

@@ -46,7 +46,8 @@ type Footprint struct {
 // a time, apart from Volume.
 type Machine interface {
 	// Boot starts the guest, and returns its stream. It need not wait for the
-	// guest to answer. The guest must find guestwire.GuestDirectory mounted.
+	// guest to answer. The guest must find [Scratches] mounted. Halt cleans up
+	// after an error.
 	Boot(ctx context.Context) (io.ReadWriteCloser, error)
 
 	// Throttle applies the exact CPU quota, or lifts it so that a kill is prompt.
@@ -66,6 +67,9 @@ type Machine interface {
 
 	Volume() Volume
 }
+
+// ErrDiedStarting is the error for a guest that never answered.
+var ErrDiedStarting = sandbox.ErrUnavailable.Errorf("the sandbox's kernel stopped while it was starting; the node's log says why (--verbose prints it)")
 
 // ErrSurvivor is the error of a Halt or Remove that left a process alive.
 var ErrSurvivor = errors.New("a process survived the sandbox")

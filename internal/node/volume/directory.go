@@ -2,8 +2,10 @@ package volume
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -26,11 +28,43 @@ func (t tmpfs) mountKept(target string, file *os.File) (backing, error) {
 	return &directory{lock: file, floorBytes: t.floorBytes}, nil
 }
 
-// directory is a persistent volume on a node without root. No file system holds
-// it to its quota, so it is walked instead, and can overshoot between two walks.
+// InDirectory is [InMemory] with ephemeral volumes on the host's disk too, so that
+// all can be reached from outside the node's namespaces. See [Volume.Link].
+func InDirectory(floorBytes int64) Backend { return plain{tmpfs{floorBytes}} }
+
+type plain struct{ tmpfs }
+
+func (plain) String() string { return "a directory on the host's disk" }
+
+func (p plain) mount(target string, _ Quota) (backing, error) {
+	file, err := p.openKept(target)
+	if err != nil {
+		return nil, err
+	}
+	return &directory{lock: file, floorBytes: p.floorBytes, ephemeral: true}, nil
+}
+
+// Link makes a symbolic link that leads to the workspace in any mount namespace.
+// Only a volume that is a plain directory has such a place.
+func (v *Volume) Link(name string) error {
+	d, ok := v.backing.(*directory)
+	if !ok {
+		return errors.New("the volume is mounted only in the node's own namespace")
+	}
+	// A persistent one has moved since it was opened.
+	path, err := os.Readlink(fmt.Sprint("/proc/self/fd/", d.lock.Fd()))
+	if err != nil {
+		return err
+	}
+	return os.Symlink(filepath.Join(path, workspaceDirectory), name)
+}
+
+// directory is a volume that no file system holds to its quota. It is walked
+// instead, and can overshoot between two walks.
 type directory struct {
 	lock       *os.File
 	floorBytes int64
+	ephemeral  bool
 
 	mu sync.Mutex
 	// usage stands until staleAt.
@@ -113,4 +147,9 @@ func (d *directory) exhausted(v *Volume) ([]sandbox.DiskResource, error) {
 	return exhausted, nil
 }
 
-func (d *directory) close() error { return d.lock.Close() }
+func (d *directory) close() (err error) {
+	if d.ephemeral {
+		err = os.RemoveAll(d.lock.Name())
+	}
+	return errors.Join(err, d.lock.Close())
+}

@@ -8,6 +8,7 @@
 //
 // A persistent volume lives in a [Store], as a named image with a journal. Without
 // root it is a plain directory, the one kind of volume whose quota is not hard.
+// So is any volume that a node without root must show to a daemon.
 package volume
 
 import (

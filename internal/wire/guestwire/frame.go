@@ -29,6 +29,7 @@ const (
 	FrameHalfClose
 	FrameRefresh
 	FrameBridgeConnection
+	FrameBoot
 )
 
 const (
@@ -92,7 +93,7 @@ func (t FrameType) checkSize(size int64) error {
 	if t == FrameRequest {
 		limit = maxRequestBytes
 	}
-	if t < FrameHello || t > FrameBridgeConnection || size < 1 || size > limit {
+	if t < FrameHello || t > FrameBoot || size < 1 || size > limit {
 		return fmt.Errorf("a frame of type %d and %d bytes is outside the protocol", t, size)
 	}
 	return nil

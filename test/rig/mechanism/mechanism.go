@@ -25,9 +25,9 @@ func Prefetch(tb testing.TB) {
 	tb.Helper()
 	switch Chosen() {
 	case sandbox.MicroVM:
-		microvm.Prefetch(tb)
+		microvm.Package(tb)
 	case sandbox.Docker:
-		docker.Prefetch(tb)
+		docker.Programs(tb)
 	default:
 	}
 }

@@ -38,6 +38,9 @@ type Installation struct {
 	// WorkDir is where commands start, and is the test's to fill.
 	WorkDir string
 
+	// SandboxCgroups holds patterns for the cgroups that a daemon makes for sandboxes.
+	SandboxCgroups []string
+
 	user  *syscall.Credential
 	nodes *nodeWatch
 
@@ -183,11 +186,17 @@ func (i *Installation) WriteFile(tb testing.TB, name, content string) string {
 // ImageArchive returns the test image's tarball, where the installation's user can read it.
 func (i *Installation) ImageArchive(tb testing.TB) string {
 	tb.Helper()
+	return i.Reachable(tb, testimage.Tarball(tb))
+}
+
+// Reachable returns a file, or a copy of it that the installation's user can read.
+func (i *Installation) Reachable(tb testing.TB, path string) string {
+	tb.Helper()
 	if i.user == nil {
-		return testimage.Tarball(tb)
+		return path
 	}
-	reachable := filepath.Join(filepath.Dir(i.WorkDir), "image.tar")
-	must(tb, copyFile(reachable, testimage.Tarball(tb)))
+	reachable := filepath.Join(filepath.Dir(i.WorkDir), filepath.Base(path))
+	must(tb, copyFile(reachable, path))
 	return reachable
 }
 

@@ -7,9 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/glovebox-sh/glovebox/internal/node/driver"
 	"github.com/glovebox-sh/glovebox/internal/node/driver/gvisor/launch"
 	"github.com/glovebox-sh/glovebox/internal/node/image"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -21,9 +23,6 @@ import (
 var guestCapabilities = []string{
 	"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_KILL", "CAP_SETGID", "CAP_SETPCAP", "CAP_SETUID", "CAP_SYS_RESOURCE",
 }
-
-// maxOpenFiles is each process's limit on descriptors.
-const maxOpenFiles = 16384
 
 // writeBundle fills the directory that runsc starts from.
 func writeBundle(bundle string, root *image.Root, limits sandbox.Limits, user int) error {
@@ -40,26 +39,20 @@ func writeBundle(bundle string, root *image.Root, limits sandbox.Limits, user in
 }
 
 func runtimeSpec(bundle string, root *image.Root, limits sandbox.Limits, user int) specs.Spec {
-	scratch := func(destination string, size sandbox.Bytes) specs.Mount {
-		return specs.Mount{
-			Destination: destination, Type: "tmpfs", Source: "tmpfs",
-			Options: []string{"nosuid", "nodev", "mode=1777", "size=" + strconv.FormatInt(int64(size), 10)},
-		}
-	}
 	mounts := []specs.Mount{
 		{Destination: "/proc", Type: "proc", Source: "proc"},
 		{Destination: "/dev", Type: "dev", Source: "dev", Options: []string{"ro"}},
 		{Destination: "/sys", Type: "sysfs", Source: "sysfs", Options: []string{"ro"}},
 		{Destination: "/sys/fs/cgroup", Type: "cgroup", Source: "cgroup"},
-		scratch("/tmp", limits.TemporaryBytes),
-		// With /tmp at most half of memory, a quarter here leaves a command room
-		// to run when both are full.
-		scratch("/dev/shm", min(limits.TemporaryBytes, limits.MemoryBytes/4)),
-		{Destination: guestwire.GuestDirectory, Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "nodev", "noexec", "mode=755", "size=1m"}},
 		{
 			Destination: sandbox.WorkspaceRoot, Type: "bind", Source: filepath.Join(bundle, launch.WorkspaceDirectory),
 			Options: []string{"bind", "rw", "nosuid", "nodev"},
 		},
+	}
+	for _, scratch := range driver.Scratches(limits) {
+		mounts = append(mounts, specs.Mount{
+			Destination: scratch.Path, Type: "tmpfs", Source: "tmpfs", Options: strings.Split("nosuid,nodev,"+scratch.Options(), ","),
+		})
 	}
 	for _, path := range root.Binds {
 		mounts = append(mounts, specs.Mount{Destination: path, Type: "bind", Source: path, Options: []string{"rbind", "ro", "nosuid", "nodev"}})
@@ -72,13 +65,13 @@ func runtimeSpec(bundle string, root *image.Root, limits sandbox.Limits, user in
 		Root:     &specs.Root{Path: root.Path, Readonly: true},
 		Mounts:   mounts,
 		Process: &specs.Process{
-			Args:            []string{"glovebox-guest", "--user", strconv.Itoa(user)},
+			Args:            []string{"glovebox-guest", string(guestwire.OnGVisor), strconv.Itoa(user)},
 			Cwd:             "/",
 			NoNewPrivileges: true,
 			OOMScoreAdj:     &oomScore,
 			Capabilities:    &specs.LinuxCapabilities{Bounding: guestCapabilities, Permitted: guestCapabilities, Effective: guestCapabilities},
 			Rlimits: []specs.POSIXRlimit{
-				{Type: "RLIMIT_NOFILE", Soft: maxOpenFiles, Hard: maxOpenFiles},
+				{Type: "RLIMIT_NOFILE", Soft: driver.MaxOpenFiles, Hard: driver.MaxOpenFiles},
 				{Type: "RLIMIT_CORE"},
 			},
 		},

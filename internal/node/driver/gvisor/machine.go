@@ -70,10 +70,10 @@ func (m *machine) Boot(context.Context) (_ io.ReadWriteCloser, err error) {
 	guest, guestErr := os.Open(m.driver.guest)
 	fromNode, toGuest, inErr := os.Pipe()
 	fromGuest, toNode, outErr := os.Pipe()
-	defer closeAll(workspace, guest, fromNode, toNode)
+	defer local.CloseAll(workspace, guest, fromNode, toNode)
 	defer func() {
 		if err != nil {
-			closeAll(toGuest, fromGuest)
+			local.CloseAll(toGuest, fromGuest)
 		}
 	}()
 	if err := errors.Join(workspaceErr, guestErr, inErr, outErr); err != nil {
@@ -116,10 +116,4 @@ func (m *machine) Halt() (string, error) {
 func (m *machine) Remove() error {
 	_, err := m.Halt()
 	return errors.Join(err, m.Release())
-}
-
-func closeAll(files ...*os.File) {
-	for _, file := range files {
-		file.Close()
-	}
 }

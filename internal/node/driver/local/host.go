@@ -42,6 +42,8 @@ type Host struct {
 	User int
 
 	volumes volume.Backend
+	// polled says that even an ephemeral volume has no hard quota.
+	polled bool
 	// store is nil on a node that keeps no persistent volumes.
 	store *volume.Store
 }
@@ -68,6 +70,16 @@ func Open(config Config) (h *Host, err error) {
 	return h, err
 }
 
+// ForDaemon returns the host as a driver needs it whose sandboxes another service
+// starts: the cgroups are that service's, and it must be able to reach the volumes.
+func (h *Host) ForDaemon() *Host {
+	shared := *h
+	if shared.Cgroups = nil; !h.HostRoot {
+		shared.volumes, shared.polled = volume.InDirectory(h.DiskFloorBytes), true
+	}
+	return &shared
+}
+
 // Program returns the path of one of Glovebox's own programs.
 func (h *Host) Program(name string) (string, error) {
 	path := filepath.Join(h.Programs, name)
@@ -92,7 +104,7 @@ const memoryBytesPerInode = 1 << 10
 
 // WithWorkspace adds what a workspace takes to a machine's own footprint.
 func (h *Host) WithWorkspace(footprint driver.Footprint, limits sandbox.Limits) driver.Footprint {
-	if h.HostRoot {
+	if h.HostRoot || h.polled {
 		footprint.DiskBytes += int64(limits.WorkspaceBytes)
 	} else {
 		footprint.MemoryBytes += int64(limits.WorkspaceBytes) + limits.InodesMax*memoryBytesPerInode
@@ -121,7 +133,6 @@ func (h *Host) Describe(mechanism sandbox.Mechanism) sandbox.Description {
 		Facts: []sandbox.Fact{
 			{Subject: "commands run as", Detail: user},
 			{Subject: "cgroups", Detail: cgroups},
-			{Subject: "workspace", Detail: h.volumes.String()},
 		},
 	}
 	for _, gap := range []struct {
@@ -136,12 +147,20 @@ func (h *Host) Describe(mechanism sandbox.Mechanism) sandbox.Description {
 			description.Gaps = append(description.Gaps, sandbox.Gap{Limit: gap.limit, Effect: gap.effect, Fix: fix})
 		}
 	}
-	if h.store != nil && !h.HostRoot {
-		for _, limit := range []string{"workspace_bytes", "inodes_max"} {
-			description.Gaps = append(description.Gaps, sandbox.Gap{
-				Limit: limit, Effect: "metered in a persistent workspace, with no hard cap behind it", Fix: "run as root",
-			})
-		}
+	return h.DescribeWorkspace(description)
+}
+
+// DescribeWorkspace adds what is to be said of the volumes.
+func (h *Host) DescribeWorkspace(description sandbox.Description) sandbox.Description {
+	description.Facts = append(description.Facts, sandbox.Fact{Subject: "workspace", Detail: h.volumes.String()})
+	effect := "metered in a persistent workspace, with no hard cap behind it"
+	if h.polled {
+		effect = "metered, with no hard cap behind it"
+	} else if h.store == nil || h.HostRoot {
+		return description
+	}
+	for _, limit := range []string{"workspace_bytes", "inodes_max"} {
+		description.Gaps = append(description.Gaps, sandbox.Gap{Limit: limit, Effect: effect, Fix: "run as root"})
 	}
 	return description
 }

@@ -21,7 +21,7 @@ type Plot struct {
 	Root   *image.Root
 	// Directory is the machine's own, and starts empty.
 	Directory string
-	// Group is capped at the machine's footprint.
+	// Group is capped at the machine's footprint. It is nil after [Host.ForDaemon].
 	Group     *cgroup.Group
 	Workspace *volume.Volume
 }
@@ -51,8 +51,10 @@ func (h *Host) Reserve(ctx context.Context, digest sandbox.Digest, limits sandbo
 	if p.Directory, err = os.MkdirTemp(h.Directory, "sandbox-"); err != nil {
 		return nil, err
 	}
-	if p.Group, err = h.Cgroups.NewGroup(filepath.Base(p.Directory), footprint.MemoryBytes, footprint.Tasks); err != nil {
-		return nil, err
+	if h.Cgroups != nil {
+		if p.Group, err = h.Cgroups.NewGroup(filepath.Base(p.Directory), footprint.MemoryBytes, footprint.Tasks); err != nil {
+			return nil, err
+		}
 	}
 	quota := volume.Quota{Bytes: int64(limits.WorkspaceBytes), Inodes: limits.InodesMax}
 	if volumeID == "" {

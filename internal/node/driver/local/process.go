@@ -16,13 +16,15 @@ import (
 )
 
 const (
-	haltTimeout = 10 * time.Second
-	maxLogBytes = 8 << 10
+	// HaltTimeout is how long a killed process may take to end, before it counts as a survivor.
+	HaltTimeout = 10 * time.Second
+	// MaxLogBytes caps a runtime's last words.
+	MaxLogBytes = 8 << 10
 )
 
 // Process is one run of a machine's runtime. It is PID 1 of a namespace that holds
-// all of the machine's host processes, so the kernel kills them with it, and
-// reports its end only once they are gone.
+// all that it starts, so the kernel kills that with it, and reports its end only
+// once all is gone.
 type Process struct {
 	cmd  *exec.Cmd
 	plot *Plot
@@ -48,7 +50,7 @@ func (p *Plot) Start(cmd *exec.Cmd) (*Process, error) {
 	started := make(chan error)
 	// The parent-death signal follows the forking thread, which must therefore
 	// last as long as the process.
-	onOwnThread(func() {
+	OnOwnThread(func() {
 		defer close(process.ended)
 		err := p.Group.Start(cmd)
 		if err != nil && cmd.Process != nil {
@@ -65,9 +67,9 @@ func (p *Plot) Start(cmd *exec.Cmd) (*Process, error) {
 	return process, nil
 }
 
-// onOwnThread runs f in the background, on a thread that ends with it. The main
+// OnOwnThread runs f in the background, on a thread that ends with it. The main
 // thread won't do: it can't end, and the process's memory is charged to its cgroup.
-func onOwnThread(f func()) {
+func OnOwnThread(f func()) {
 	locked := make(chan struct{})
 	go func() {
 		runtime.LockOSThread()
@@ -77,27 +79,42 @@ func onOwnThread(f func()) {
 			return
 		}
 		// While we hold the main thread, the next goroutine can't land on it.
-		onOwnThread(f)
+		OnOwnThread(f)
 		runtime.UnlockOSThread()
 		close(locked)
 	}()
 	<-locked
 }
 
+// Ended is closed once the process has ended.
+func (p *Process) Ended() <-chan struct{} { return p.ended }
+
+// Kill is the first half of [Process.Stop], for processes that must end together.
+func (p *Process) Kill() {
+	_ = p.cmd.Process.Kill() // It may have ended already.
+}
+
 // Stop kills the process, and returns its log once all of its namespace is gone.
 // After an error it may be called again.
 func (p *Process) Stop() (string, error) {
-	_ = p.cmd.Process.Kill() // It may have ended already.
+	p.Kill()
 	// A throttled process is slow even to die. Should this fail, it still will.
 	_ = p.plot.Group.LiftCPU()
 	select {
 	case <-p.ended:
-	case <-time.After(haltTimeout):
+	case <-time.After(HaltTimeout):
 		return "", driver.ErrSurvivor
 	}
 	defer p.log.Close()
 	// A process that we are forking may hold the pipe open for a moment.
 	_ = p.log.SetReadDeadline(time.Now().Add(time.Second))
-	log, _ := io.ReadAll(io.LimitReader(p.log, maxLogBytes))
+	log, _ := io.ReadAll(io.LimitReader(p.log, MaxLogBytes))
 	return string(bytes.TrimSpace(log)), nil
+}
+
+// CloseAll closes the files that a process has inherited. Any of them may be nil.
+func CloseAll(files ...*os.File) {
+	for _, file := range files {
+		file.Close()
+	}
 }

@@ -1,0 +1,32 @@
+package driver
+
+import (
+	"fmt"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
+)
+
+// MaxOpenFiles is each process's limit on descriptors in a sandbox.
+const MaxOpenFiles = 16384
+
+// Scratch is a tmpfs that every sandbox has.
+type Scratch struct {
+	Path  string
+	Mode  int
+	Bytes sandbox.Bytes
+}
+
+// Scratches returns them all.
+func Scratches(limits sandbox.Limits) []Scratch {
+	return []Scratch{
+		{"/tmp", 0o1777, limits.TemporaryBytes},
+		// With /tmp at most half of memory, a quarter here leaves a command room
+		// to run when both are full.
+		{"/dev/shm", 0o1777, min(limits.TemporaryBytes, limits.MemoryBytes/4)},
+		{guestwire.GuestDirectory, 0o755, 1 << 20},
+	}
+}
+
+// Options returns its mount options, joined by commas.
+func (s Scratch) Options() string { return fmt.Sprintf("mode=%o,size=%d", s.Mode, int64(s.Bytes)) }

@@ -1,0 +1,45 @@
+package guestwire
+
+// Platform is what a guest runs on. It is the guest's first argument.
+type Platform string
+
+// The platforms, and what a driver owes the guest on each.
+const (
+	// OnGVisor has the stream on descriptors 3 and 4, the commands' uid as its second
+	// argument, cgroups, and the capabilities to confine another user.
+	OnGVisor Platform = "gvisor"
+	// InContainer has the stream on stdin and stdout, [TetherSocket], a view of the
+	// container's cgroup, and no privilege: commands run as the guest's own user.
+	InContainer Platform = "container"
+	// AsInit has a bare Linux kernel, with the stream on its one virtio-serial port.
+	// Before the session begins the guest sends Hello, and the node answers with [Boot].
+	AsInit Platform = "init"
+)
+
+// TetherSocket is where a guest in a container connects as its first act. That
+// tells the node which process it is. Nothing is sent, and the guest exits when
+// the node's end closes.
+const TetherSocket = "/dev/glovebox-tether"
+
+// What a guest that is init finds in its machine.
+const (
+	// ModulesDirectory is in the initramfs. Its modules load in the order of their names.
+	ModulesDirectory = "modules"
+	// ImageTag and WorkspaceTag name the two virtiofs devices.
+	ImageTag     = "image"
+	WorkspaceTag = "workspace"
+)
+
+// Boot is what a guest that is init needs in order to set up its machine.
+type Boot struct {
+	// Time is the node's, in Unix nanoseconds. An emulated clock starts up to a second late.
+	Time int64 `cbor:"time"`
+	// User is the uid and gid of commands.
+	User int `cbor:"user"`
+	// Scratch holds the mount options of each tmpfs, by its path.
+	Scratch   map[string]string `cbor:"scratch"`
+	OpenFiles uint64            `cbor:"open_files"`
+	// CachedFiles is how many files the kernel should keep in its cache, since each
+	// takes a descriptor on the host.
+	CachedFiles int64 `cbor:"cached_files"`
+}
