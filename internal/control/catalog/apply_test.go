@@ -79,7 +79,7 @@ var mistakes = []struct {
 	{aClass + "image: host", 3, `image is refused: deployment_mode is "production" and image is "host"`},
 	{aClass + "image_digest: sha256:0", 3, `image_digest is "sha256:0", but the image "base" is now`},
 	{aClass + "mechanism: docker", 3, `mechanism is refused: deployment_mode is "production" and mechanism is "docker"`},
-	{aClass + "mechanism: microvm", 3, `mechanism is "microvm", but this service runs only "gvisor"`},
+	{aClass + "mechanism: microvm", 3, `mechanism is "microvm", but this service runs only ["gvisor"]`},
 	{aClass + "runtime_class: kata", 3, `runtime_class needs the mechanism "kubernetes"`},
 	{aClass + "gpus: 1", 3, `gpus needs the mechanism "kubernetes"`},
 	{aClass + "workspace: forever", 3, `workspace is "forever"; choose from ephemeral, shared, dedicated`},

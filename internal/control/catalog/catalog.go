@@ -49,8 +49,8 @@ func Open(ctx context.Context, db *store.Store, settings *config.Settings, image
 	return c, nil
 }
 
-// Resolve returns the snapshot of a configuration that a tenant can see. Checking
-// the caller's scope is left to the service that makes the sandbox.
+// Resolve returns the snapshot of a configuration that a tenant can see. Whoever
+// may start a sandbox may use any of those.
 func (c *Catalog) Resolve(ctx context.Context, tenant, configurationID string) (Resolved, error) {
 	whole, err := c.db.WholeConfiguration(ctx, tenant, configurationID)
 	if err != nil {
@@ -63,7 +63,7 @@ func (c *Catalog) Resolve(ctx context.Context, tenant, configurationID string) (
 	}
 	granted, held := c.egress.grant(policy.Network)
 	return Resolved{
-		ConfigurationID: whole.ID, Class: class, Policy: policy, Egress: granted.policy(), HeldPackages: held,
+		ConfigurationID: whole.ID, BuiltIn: whole.Tenant == builtInTenant, Class: class, Policy: policy, Egress: granted.policy(), HeldPackages: held,
 		IdleTimeout: sandbox.Duration(whole.IdleTimeout), MaximumLifetime: sandbox.Duration(whole.MaximumLifetime),
 	}, nil
 }

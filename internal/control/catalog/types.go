@@ -14,8 +14,10 @@ const DefaultConfiguration = "default"
 // sandbox's record, as JSON, and refers to nothing that could change.
 type Resolved struct {
 	ConfigurationID string `json:"configuration_id"`
-	Class           Class  `json:"class"`
-	Policy          Policy `json:"policy"`
+	// BuiltIn is known only to whoever has just resolved it.
+	BuiltIn bool   `json:"-"`
+	Class   Class  `json:"class"`
+	Policy  Policy `json:"policy"`
 	// Egress is what has the yes of both the operator and the policy.
 	Egress egress.Policy `json:"egress"`
 	// HeldPackages is the part of Egress that is given only with an approval of package installs.

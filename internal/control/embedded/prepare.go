@@ -24,7 +24,7 @@ func PrepareMicroVM(ctx context.Context, programs, dataDir, deb string, log io.W
 	}
 	complaints := &nodeLog{to: log}
 	cmd := exec.CommandContext(ctx, path, nodewire.PrepareMicroVM, dataDir, deb)
-	cmd.Env, cmd.Stderr = []string{}, complaints
+	cmd.Env, cmd.Stderr = []string{"PATH=/usr/bin:/bin"}, complaints
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	for _, name := range aptVariables {
 		if value, ok := os.LookupEnv(name); ok {

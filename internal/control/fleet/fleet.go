@@ -56,6 +56,11 @@ func (f Fleet) Candidates(pool string) []string {
 	return append(answering, silent...)
 }
 
+// Excludes reports whether a node is known, and is in another pool.
+func (f Fleet) Excludes(pool, nodeID string) bool {
+	return slices.ContainsFunc(f, func(n *Node) bool { return n.ID == nodeID && n.Pool != pool })
+}
+
 // Images returns the image port of each node that has a client.
 func (f Fleet) Images() []sandbox.Images {
 	var ports []sandbox.Images

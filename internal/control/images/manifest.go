@@ -42,6 +42,7 @@ func (m *manifest) validate() error {
 		return tooLarge("the image's configuration", maxDocumentBytes)
 	}
 	var total int64
+	sizes := map[v1.Hash]int64{}
 	for _, blob := range m.blobs() {
 		if err := checkDescriptor(blob); err != nil {
 			return err
@@ -50,6 +51,11 @@ func (m *manifest) validate() error {
 			return tooLarge("the image", maxImageBytes)
 		}
 		total += blob.Size
+		// A blob is fetched and measured once, however often it is named.
+		if earlier, repeated := sizes[blob.Digest]; repeated && earlier != blob.Size {
+			return corrupt("the manifest gives the blob %s two sizes", blob.Digest)
+		}
+		sizes[blob.Digest] = blob.Size
 	}
 	return nil
 }

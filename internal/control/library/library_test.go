@@ -441,3 +441,17 @@ func TestErrorsNameNoPath(t *testing.T) {
 	_, err = r.try(acme, "tools", "one")
 	wantError(t, err, fault.Unavailable, "can't stage")
 }
+
+func TestOnlyTheLastNameOfAPinnedImageStays(t *testing.T) {
+	stores.Each(t, func(t *testing.T, open stores.Open) {
+		r := newReplica(t, open(t))
+		r.pin("acme", r.add(acme, "one", "z").Digest)
+		r.add(acme, "two", "z")
+		if err := r.Delete(t.Context(), acme, "two"); err != nil {
+			t.Errorf("deleting the second name: %v", err)
+		}
+		if err := r.Delete(t.Context(), acme, "one"); !errors.Is(err, fault.Conflict) {
+			t.Errorf("deleting the last name: %v", err)
+		}
+	})
+}

@@ -27,7 +27,13 @@ func (l *Library) Delete(ctx context.Context, caller auth.Principal, ref string)
 		classes, err := q.ClassesWithImage(ctx, caller.Tenant, found[0].Digest)
 		if err != nil {
 			return err
-		} else if len(classes) > 0 {
+		}
+		entries, err := allOwn(ctx, q, caller.Tenant)
+		if err != nil {
+			return err
+		}
+		names := slices.DeleteFunc(entries, func(e images.Entry) bool { return e.Digest != found[0].Digest })
+		if len(classes) > 0 && len(found) == len(names) {
 			return fault.Conflict.Errorf("the class %s pins the image %q; delete every revision that does, and then the image", classes[0], ref).With("classes", classes[:min(len(classes), 100)])
 		}
 		var events []store.Event

@@ -202,12 +202,15 @@ func (s *Service) newRecord(caller auth.Principal, id string, request Request, s
 	record := Record{
 		ID: id, Tenant: caller.Tenant, Owner: caller.Owner, ConversationID: request.ConversationID, Labels: request.Labels,
 		RunID: cmp.Or(request.RunID, idempotency.NewID()), LeaseEpoch: max(request.LeaseEpoch, 1), Leased: request.RunID != "",
-		ConfigurationID: snapshot.ConfigurationID, Resolved: string(resolved), HasEgress: sandbox.Spec{Egress: snapshot.Egress}.HasEgress(),
+		ConfigurationID: snapshot.ConfigurationID, FromBuiltIn: snapshot.BuiltIn, Resolved: string(resolved), HasEgress: sandbox.Spec{Egress: snapshot.Egress}.HasEgress(),
 		IdleTimeout: time.Duration(snapshot.IdleTimeout), MaximumLifetime: time.Duration(snapshot.MaximumLifetime),
 		State: store.Starting, Reset: conversation.Reset, CreatedAt: now, ActiveAt: now,
 	}
 	persistent := conversation.ID != "" && snapshot.Class.Workspace != catalog.Ephemeral
 	if persistent && conversation.VolumeID != "" {
+		if pool := snapshot.Class.NodePool; s.config.Nodes.Excludes(pool, conversation.NodeID) {
+			return record, fault.Conflict.Errorf("the conversation's workspace is on a node outside the pool %q; use a configuration of that node's pool, or delete the conversation's sandbox and its files", pool)
+		}
 		record.NodeID, record.VolumeID = conversation.NodeID, conversation.VolumeID
 		return record, err
 	}

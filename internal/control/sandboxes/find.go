@@ -43,7 +43,12 @@ func (s *Service) Locate(ctx context.Context, caller auth.Principal, address Add
 	}
 	record, err := s.find(ctx, caller, address)
 	if address.ConversationID != "" && (errors.Is(err, fault.NotFound) || err == nil && record.State == store.Ended) {
-		box.Snapshot, err = s.config.Catalog.Resolve(ctx, caller.Tenant, cmp.Or(address.ConfigurationID, record.ConfigurationID, catalog.DefaultConfiguration))
+		// The conversation outlasts its sandbox's record.
+		var conversation store.Conversation
+		if conversation, err = findConversation(ctx, s.db.Queries, caller, address.ConversationID); err != nil && !errors.Is(err, fault.NotFound) {
+			return box, err
+		}
+		box.Snapshot, err = s.config.Catalog.Resolve(ctx, caller.Tenant, cmp.Or(address.ConfigurationID, conversation.ConfigurationID, catalog.DefaultConfiguration))
 		// Its configuration may have been deleted, which must not put its artifacts out of reach.
 		if errors.Is(err, fault.NotFound) && address.ConfigurationID == "" {
 			box.Snapshot, err = s.config.Catalog.Resolve(ctx, caller.Tenant, catalog.DefaultConfiguration)

@@ -30,6 +30,8 @@ type Sandbox struct {
 	Labels map[string]string
 
 	ConfigurationID string
+	// FromBuiltIn says that the configuration was not the tenant's own.
+	FromBuiltIn bool
 	// Resolved is the snapshot, in JSON.
 	Resolved string
 	// HasEgress says that its node may have decisions to tell of.
@@ -60,14 +62,14 @@ type Sandbox struct {
 	}
 }
 
-const sandboxColumns = `id, tenant, owner, conversation_id, run_id, lease_epoch, leased, labels, configuration_id, resolved, has_egress,
+const sandboxColumns = `id, tenant, owner, conversation_id, run_id, lease_epoch, leased, labels, configuration_id, from_built_in, resolved, has_egress,
 	idle_timeout, maximum_lifetime, node_id, volume_id, volume_is_new, state, end_reason, reset, reset_command_id,
 	created_at, active_at, deadline, ended_at`
 
 func (s *Sandbox) storedFields() []any {
 	labels := asJSON{&s.Labels}
 	return []any{
-		&s.ID, &s.Tenant, &s.Owner, &s.ConversationID, &s.RunID, &s.LeaseEpoch, &s.Leased, labels, &s.ConfigurationID, &s.Resolved, &s.HasEgress,
+		&s.ID, &s.Tenant, &s.Owner, &s.ConversationID, &s.RunID, &s.LeaseEpoch, &s.Leased, labels, &s.ConfigurationID, &s.FromBuiltIn, &s.Resolved, &s.HasEgress,
 		&s.IdleTimeout, &s.MaximumLifetime, &s.NodeID, &s.VolumeID, &s.VolumeIsNew, &s.State, &s.EndReason, &s.Reset, &s.ResetCommandID,
 		(*stamp)(&s.CreatedAt), (*stamp)(&s.ActiveAt), (*stamp)(&s.Deadline), (*stamp)(&s.EndedAt),
 	}
@@ -82,12 +84,12 @@ const (
 	liveMaximumLifetime = `COALESCE(own.maximum_lifetime, built_in.maximum_lifetime, s.maximum_lifetime)`
 
 	selectSandboxes = `SELECT s.id, s.tenant, s.owner, s.conversation_id, s.run_id, s.lease_epoch, s.leased, s.labels,
-		s.configuration_id, s.resolved, s.has_egress, ` + liveIdleTimeout + `, ` + liveMaximumLifetime + `, s.node_id, s.volume_id, s.volume_is_new,
+		s.configuration_id, s.from_built_in, s.resolved, s.has_egress, ` + liveIdleTimeout + `, ` + liveMaximumLifetime + `, s.node_id, s.volume_id, s.volume_is_new,
 		s.state, s.end_reason, s.reset, s.reset_command_id, s.created_at, s.active_at, s.deadline, s.ended_at,
 		COALESCE(r.epoch, 0), COALESCE(r.expires_at, 0), COALESCE(r.deadline, 0)
 	FROM sandboxes s
 	LEFT JOIN configurations own ON own.tenant = s.tenant AND own.id = s.configuration_id
-	LEFT JOIN configurations built_in ON built_in.tenant = '' AND built_in.id = s.configuration_id
+	LEFT JOIN configurations built_in ON s.from_built_in AND built_in.tenant = '' AND built_in.id = s.configuration_id
 	LEFT JOIN runs r ON s.leased AND r.tenant = s.tenant AND r.owner = s.owner AND r.id = s.run_id
 	WHERE `
 )

@@ -10,6 +10,7 @@ CREATE TABLE sandboxes (
 	leased           BOOLEAN NOT NULL,
 	labels           TEXT    NOT NULL,
 	configuration_id TEXT    NOT NULL,
+	from_built_in    BOOLEAN NOT NULL,
 	resolved         TEXT    NOT NULL,
 	has_egress       BOOLEAN NOT NULL,
 	idle_timeout     BIGINT  NOT NULL,
