@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/test/rig/mechanism"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
 
@@ -19,7 +20,7 @@ func must(t *testing.T, err error) {
 
 func startHostNode(t *testing.T) *product.Node {
 	t.Helper()
-	return product.Install(t).StartNode(t, sandbox.HostImage)
+	return mechanism.StartNode(t, product.Install(t), sandbox.HostImage)
 }
 
 func wantExit(t *testing.T, result sandbox.Result, code int, stdout string) {

@@ -69,7 +69,7 @@ func TestLimitsEnforced(t *testing.T) {
 				t.Errorf("afterwards the file holds %q", got)
 			}
 			wantWithinQuota(t, box, limits)
-			if test.want == sandbox.KilledTimeout && !wasThrottled(t, install, "20000") {
+			if test.want == sandbox.KilledTimeout && !wasThrottled(install, "20000") {
 				t.Error("the host never throttled the loop to its quota")
 			}
 		})
@@ -91,22 +91,13 @@ func wantWithinQuota(t *testing.T, box *product.Sandbox, limits sandbox.Limits) 
 
 // wasThrottled asks the host about the sandbox whose quota is so many
 // microseconds in each period.
-func wasThrottled(t *testing.T, install *product.Installation, quota string) bool {
-	t.Helper()
+func wasThrottled(install *product.Installation, quota string) bool {
 	throttled := regexp.MustCompile(`(?m)^nr_throttled [1-9]`)
-	patterns := slices.Clone(install.SandboxCgroups)
-	for _, tree := range install.Cgroups() {
-		patterns = append(patterns, filepath.Join(tree, "sandbox-*"))
-	}
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		groups, err := filepath.Glob(pattern)
-		must(t, err)
-		return slices.ContainsFunc(groups, func(group string) bool {
-			read := func(name string) string {
-				text, _ := os.ReadFile(filepath.Join(group, name)) // Each version of cgroups has only some.
-				return string(text)
-			}
-			return slices.Contains(strings.Fields(read("cpu.max")+read("cpu.cfs_quota_us")), quota) && throttled.MatchString(read("cpu.stat"))
-		})
+	return slices.ContainsFunc(install.SandboxGroups(), func(group string) bool {
+		read := func(name string) string {
+			text, _ := os.ReadFile(filepath.Join(group, name)) // Each version of cgroups has only some.
+			return string(text)
+		}
+		return slices.Contains(strings.Fields(read("cpu.max")+read("cpu.cfs_quota_us")), quota) && throttled.MatchString(read("cpu.stat"))
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -111,4 +112,51 @@ print(open("/proc/version").read(), file=sys.stderr)`})
 		}
 		server.Expect(t, http.StatusUnprocessableEntity, "POST /v1/classes", `{"name": "other", "mechanism": "kubernetes"}`)
 	})
+}
+
+// The next run is what reclaims a killed node's records, and the rigs then look for leftovers.
+func TestAKilledNodeTakesItsSandboxAlong(t *testing.T) {
+	install := product.Install(t)
+	settings := install.WriteFile(t, "settings.yaml", mechanism.Settings(t, install))
+	run := product.Begin(t, install.Command("run", "--config", settings))
+	if len(install.SandboxProcesses()) == 0 {
+		t.Fatal("the check sees no process of a live sandbox")
+	}
+	if err := syscall.Kill(install.Processes("glovebox-node")[0], syscall.SIGKILL); err != nil {
+		t.Fatal(err)
+	}
+	if outcome := run.Finish(); outcome.ExitCode != 125 {
+		t.Errorf("%+v", outcome)
+	}
+	if !product.Eventually(func() bool { return len(install.SandboxProcesses()) == 0 }) {
+		t.Errorf("the processes %v live on", install.SandboxProcesses())
+	}
+	if outcome := install.Glovebox(t, "run", "--config", settings, "--", "true"); outcome.ExitCode != 0 {
+		t.Errorf("%+v", outcome)
+	}
+}
+
+func TestADeletedFileFreesItsQuota(t *testing.T) {
+	box := mechanism.StartNode(t, product.Install(t), sandbox.HostImage).NewSandbox(t, func(s *sandbox.Spec) { s.Limits.WorkspaceBytes = 8 << 20 })
+	box.Output(t, "sh", "-c", "head -c 6M /dev/zero > a")
+	if err := box.Remove(t.Context(), "a"); err != nil {
+		t.Fatal(err)
+	}
+	box.Put(t, "b", strings.Repeat("x", 6<<20))
+	box.Output(t, "sh", "-ec", "rm b; head -c 6M /dev/zero > c")
+}
+
+func TestWithoutRoot(t *testing.T) {
+	install := product.InstallRootless(t)
+	settings := install.WriteFile(t, "settings.yaml", mechanism.Settings(t, install))
+	outcome := install.Glovebox(t, "run", "--config", settings, "--in", install.WriteFile(t, "in", "a\n"), "--disk", "8MiB", "--", "sh", "-c", `
+		getent passwd $(id -u) | cut -d: -f6; grep -c '^Cap.*0000000000000000' /proc/self/status
+		echo b >> in; cat in
+		for attempt in 'cat /proc/1/environ' 'touch /x' 'touch /dev/x' 'unshare -U true' 'test -w /proc/sys/kernel/core_pattern' 'test -w /proc/sysrq-trigger'; do
+			if sh -c "$attempt" 2> /dev/null; then echo "$attempt"; fi
+		done
+		head -c 20M /dev/zero > f; sleep 9`)
+	if outcome.ExitCode != 137 || outcome.Stdout != "/workspace\n5\na\nb\n" || !strings.Contains(outcome.Stderr, "--disk") {
+		t.Errorf("%+v", outcome)
+	}
 }

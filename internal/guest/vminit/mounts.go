@@ -56,7 +56,8 @@ func enterImage(boot guestwire.Boot) error {
 	}
 	mounts := []mount{
 		workspace,
-		{"proc", "/proc", inert, ""},
+		// Or ps would list the kernel's threads.
+		{"proc", "/proc", inert, "hidepid=invisible"},
 		{"sysfs", "/sys", inert | unix.MS_RDONLY, ""},
 		{"cgroup2", "/sys/fs/cgroup", inert, ""},
 		{"tmpfs", "/dev", unix.MS_NOSUID | unix.MS_NOEXEC, "mode=755,size=64k"},

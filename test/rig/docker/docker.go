@@ -45,7 +45,7 @@ func Start(tb testing.TB, install *product.Installation) *Daemon {
 	tb.Helper()
 	d := &Daemon{Socket: filepath.Join(filepath.Dir(install.WorkDir), "docker-"+rand.Text()[:6]+".sock"), box: box.Start(tb, "docker")}
 	for _, group := range d.box.Cgroups {
-		install.SandboxCgroups = append(install.SandboxCgroups, filepath.Join(group, "docker", "*"))
+		install.DaemonCgroups = append(install.DaemonCgroups, filepath.Join(group, "docker", "*"))
 	}
 	var err error
 	if d.Client, err = client.New(client.WithHost("unix://" + d.Socket)); err != nil {

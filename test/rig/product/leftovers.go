@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/opencontainers/cgroups"
 	"golang.org/x/sys/unix"
 )
 
@@ -89,6 +90,31 @@ func (i *Installation) Cgroups() []string {
 	return paths
 }
 
+// SandboxGroups returns the cgroup of each sandbox, in each hierarchy.
+func (i *Installation) SandboxGroups() (groups []string) {
+	patterns := slices.Clone(i.DaemonCgroups)
+	for _, tree := range i.Cgroups() {
+		patterns = append(patterns, filepath.Join(tree, "sandbox-*"))
+	}
+	for _, pattern := range patterns {
+		files, _ := filepath.Glob(filepath.Join(pattern, "cgroup.procs")) // The patterns are well formed.
+		for _, file := range files {
+			groups = append(groups, filepath.Dir(file))
+		}
+	}
+	return groups
+}
+
+// SandboxProcesses returns the ids of the host's processes in those cgroups.
+func (i *Installation) SandboxProcesses() (pids []int) {
+	for _, group := range i.SandboxGroups() {
+		members, _ := cgroups.GetPids(group) // It may just have gone.
+		pids = append(pids, members...)
+	}
+	slices.Sort(pids)
+	return slices.Compact(pids)
+}
+
 // inDataDirs returns the paths that match a pattern in any data directory.
 func (i *Installation) inDataDirs(pattern string) []string {
 	i.mu.Lock()
@@ -141,6 +167,24 @@ func (i *Installation) Leftovers() []string {
 		found = append(found, "file "+file)
 	}
 	return found
+}
+
+// AssertNoSandboxLeft is [Installation.AssertNothingLeft] while a node still runs.
+func (i *Installation) AssertNoSandboxLeft(tb testing.TB) {
+	tb.Helper()
+	var left []string
+	if !Eventually(func() bool {
+		left = slices.Concat(i.inDataDirs("nodes/*/sandbox-*"), i.inDataDirs("nodes/*/volume-*"))
+		left = append(left, slices.DeleteFunc(i.Leftovers(), func(line string) bool {
+			return !strings.HasPrefix(line, "loop") && !strings.HasPrefix(line, "mount")
+		})...)
+		for _, pid := range i.SandboxProcesses() {
+			left = append(left, fmt.Sprint("process ", pid))
+		}
+		return len(left) == 0
+	}) {
+		tb.Errorf("left of a sandbox:\n%s", strings.Join(left, "\n"))
+	}
 }
 
 // AssertNothingLeft fails the test if anything is left once the kernel has had

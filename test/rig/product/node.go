@@ -190,6 +190,24 @@ func (s *Sandbox) Execute(tb testing.TB, command sandbox.Command) sandbox.Result
 	return result
 }
 
+// Interrupt calls act in the middle of a long command, and returns the command's error.
+func (s *Sandbox) Interrupt(tb testing.TB, act func()) error {
+	tb.Helper()
+	begun, ended := make(chan struct{}), make(chan error, 1)
+	announce := sync.OnceFunc(func() { close(begun) })
+	go func() {
+		_, err := s.node.Execute(tb.Context(), s.Handle, Command("sh", "-c", "echo begun; sleep 100"), func(sandbox.Event) { announce() })
+		ended <- err
+	}()
+	select {
+	case <-begun:
+		act()
+	case err := <-ended:
+		tb.Fatalf("the command ended before it began: %v", err)
+	}
+	return <-ended
+}
+
 // Shell runs a script with sh.
 func (s *Sandbox) Shell(tb testing.TB, script string) sandbox.Result {
 	tb.Helper()

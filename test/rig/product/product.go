@@ -38,8 +38,8 @@ type Installation struct {
 	// WorkDir is where commands start, and is the test's to fill.
 	WorkDir string
 
-	// SandboxCgroups holds patterns for the cgroups that a daemon makes for sandboxes.
-	SandboxCgroups []string
+	// DaemonCgroups holds patterns for the cgroups that a daemon makes for sandboxes.
+	DaemonCgroups []string
 
 	user  *syscall.Credential
 	nodes *nodeWatch

@@ -1,0 +1,2 @@
+// Package docker tests what only the mechanism docker has, behind the build tag integration.
+package docker
