@@ -44,13 +44,14 @@ CONTRACT := TestEnvironmentContract|TestWorkspaceContract
 GATES := TestNoCredentialReaches|TestNetworkDenied|TestEgressAllowlisted|TestLimitsEnforced|TestWorkspaceIsolated
 
 test-microvm: GATES := $(GATES)|TestEscapeDenied
+# These would take minutes in emulated guests.
+test-docker: CONTRACT := $(CONTRACT)|TestLinuxIsTheOracle|TestProcessLifetime|TestStreamsAreBytes|TestDiskQuotas
 test-microvm test-docker: test-%: test-setup ## Hold that mechanism to the contract and the gates (uses sudo)
-	$(GO_TEST) -tags integration -timeout 30m ./test/$*
+	scripts/need-packages iproute2 qemu-system-x86
 	$(GO_TEST) -timeout 30m -run '^($(CONTRACT)|$(GATES))$$' ./test/e2e ./test/gates -mechanism $*
-	$(GO_TEST) -timeout 30m ./test/mechanisms -mechanism $*
+	$(GO_TEST) -timeout 30m -p 2 -tags integration ./test/$* ./test/mechanisms -mechanism $*
 
 test-integration: test-setup test-microvm test-docker ## Run those, and the other slow tests (uses sudo)
-	scripts/need-packages qemu-system-x86
 	$(GO_TEST) -tags integration -timeout 30m ./test/integration/... ./test/rig/vm/...
 
 # The test images are built while Go compiles. Their own tests are what build them.

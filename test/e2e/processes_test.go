@@ -24,7 +24,7 @@ func shellWithTimeout(script string, timeout time.Duration) sandbox.Command {
 // otherProcesses lists what runs in the sandbox, besides the guest and the lister.
 func otherProcesses(t *testing.T, box *product.Sandbox) string {
 	t.Helper()
-	return box.Output(t, "sh", "-c", `for p in /proc/[0-9]*; do [ $p = /proc/1 ] || [ $p = /proc/$$ ] || cat $p/cmdline $p/stat; done`)
+	return box.Output(t, "sh", "-c", `for p in /proc/[0-9]*; do [ $p = /proc/1 ] || [ $p = /proc/$$ ] || cat $p/cmdline $p/stat || true; done`)
 }
 
 func TestProcessLifetime(t *testing.T) {

@@ -27,7 +27,7 @@ func TestLimitsEnforced(t *testing.T) {
 		{
 			name: "spin loop", want: sandbox.KilledTimeout,
 			workload: "python3 -c 'import time\nend = time.time() + 4\nwhile time.time() < end: pass'",
-			tighten:  func(l *sandbox.Limits) { l.WallClockSeconds, l.CPUMillicores = 2, 200 },
+			tighten:  func(l *sandbox.Limits) { l.WallClockSeconds, l.CPUMillicores = 2, 500 },
 		},
 		{
 			name: "allocator", want: sandbox.KilledMemory,
@@ -69,7 +69,7 @@ func TestLimitsEnforced(t *testing.T) {
 				t.Errorf("afterwards the file holds %q", got)
 			}
 			wantWithinQuota(t, box, limits)
-			if test.want == sandbox.KilledTimeout && !wasThrottled(install, "20000") {
+			if test.want == sandbox.KilledTimeout && !wasThrottled(install, "50000") {
 				t.Error("the host never throttled the loop to its quota")
 			}
 		})

@@ -146,6 +146,17 @@ func TestADeletedFileFreesItsQuota(t *testing.T) {
 	box.Output(t, "sh", "-ec", "rm b; head -c 6M /dev/zero > c")
 }
 
+// A kernel that weighed the request would refuse it, and the caller would see only an exit code.
+func TestAskingForFarTooMuchMemoryIsAKill(t *testing.T) {
+	box := mechanism.StartNode(t, product.Install(t), sandbox.HostImage).NewSandbox(t, func(s *sandbox.Spec) {
+		s.Limits.MemoryBytes, s.Limits.TemporaryBytes = 64<<20, 1<<20
+	})
+	if result := box.Execute(t, product.Command("python3", "-c", `b = b"x" * (600 << 20)`)); result.KilledBy != sandbox.KilledMemory {
+		t.Error(product.Describe(result))
+	}
+	box.Output(t, "true")
+}
+
 func TestWithoutRoot(t *testing.T) {
 	install := product.InstallRootless(t)
 	settings := install.WriteFile(t, "settings.yaml", mechanism.Settings(t, install))

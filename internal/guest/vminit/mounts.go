@@ -57,7 +57,7 @@ func enterImage(boot guestwire.Boot) error {
 	mounts := []mount{
 		workspace,
 		// Or ps would list the kernel's threads.
-		{"proc", "/proc", inert, "hidepid=invisible"},
+		{"proc", "/proc", inert, "hidepid=noaccess"},
 		{"sysfs", "/sys", inert | unix.MS_RDONLY, ""},
 		{"cgroup2", "/sys/fs/cgroup", inert, ""},
 		{"tmpfs", "/dev", unix.MS_NOSUID | unix.MS_NOEXEC, "mode=755,size=64k"},

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Runs in a virtual machine, with the daemon's command as its arguments.
+cp -a /opt/glovebox/bin/docker/usr/lib/x86_64-linux-gnu /usr/lib
 "$@" >/dev/null 2>&1 &
 until glovebox doctor --mechanism docker >/tmp/doctor 2>&1; do
 	if ! kill -0 $! || ! grep -q 'finds no daemon\|answer as Docker' /tmp/doctor; then

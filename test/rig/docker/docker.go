@@ -32,7 +32,7 @@ type Daemon struct {
 // Programs returns a root with the daemon's programs. The first call on a machine downloads them.
 func Programs(tb testing.TB) string {
 	tb.Helper()
-	root, err := debian.Unpacked("docker", "docker.io", "containerd", "runc", "libdevmapper1.02.1")
+	root, err := debian.Unpacked("docker", "docker.io", "containerd", "runc", "libdevmapper1.02.1", "libseccomp2")
 	if err != nil {
 		tb.Fatalf("docker: %v", err)
 	}

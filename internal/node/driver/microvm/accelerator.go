@@ -30,10 +30,17 @@ var errNoBootUnderKVM = sandbox.ErrUnavailable.Errorf("the guest did not boot un
 func (d *Driver) chooseAccelerator() error {
 	if d.emulated {
 		kilohertz, err := hostClock()
-		// The oldest model that today's images run on is also the quickest to emulate.
-		d.accelerator = []string{"-accel", "tcg,tb-size=96", "-cpu", "Westmere-v1,+rdrand"}
-		// The guest reads the host's counter, and has no steady clock to measure it by.
-		d.clock = fmt.Sprintf("tsc_early_khz=%d tsc=reliable no_timer_check", kilohertz)
+		// With a thread for each CPU, QEMU 7.2 now and then hangs a kernel that patches
+		// itself. The oldest model that today's images run on is the quickest to emulate.
+		d.accelerator = []string{"-accel", "tcg,thread=single,tb-size=96", "-cpu", "Westmere-v1,+rdrand"}
+		d.kernelArgs = []string{
+			// The guest reads the host's counter, and has no steady clock to measure it by.
+			fmt.Sprint("tsc_early_khz=", kilohertz), "tsc=reliable", "no_timer_check",
+			// An emulated CPU doesn't speculate, and pays dearly for the defences.
+			"mitigations=off",
+			// QEMU translates a library anew at each address where it appears.
+			"norandmaps",
+		}
 		return err
 	}
 	d.accelerator = []string{"-accel", "kvm", "-cpu", "host"}

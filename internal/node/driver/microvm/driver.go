@@ -30,9 +30,8 @@ type Driver struct {
 	virtiofsd virtiofsd
 	// bootFiles is the directory of the kernel and of the whole initramfs.
 	bootFiles string
-	// accelerator holds QEMU's arguments for KVM or emulation, and clock the kernel's.
-	accelerator []string
-	clock       string
+	// accelerator holds QEMU's arguments for KVM or emulation, and kernelArgs what that adds for the guest.
+	accelerator, kernelArgs []string
 	// cachedFiles is a share of what virtiofsd may hold open.
 	cachedFiles int64
 }

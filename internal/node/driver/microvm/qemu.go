@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/node/driver/microvm/kernel"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -20,6 +22,16 @@ const (
 	workspaceFD
 )
 
+var kernelArgs = []string{
+	// The console is the node's log, and has only the guest's last words and a panic.
+	"console=ttyS0", "loglevel=1",
+	// A panic resets the machine at once, which ends QEMU.
+	"panic=-1", "reboot=t",
+	"pci=off", "edd=off", "cryptomgr.notests",
+	// Memory counts when it is touched, as on gVisor, and not when it is asked for.
+	"sysctl.vm.overcommit_memory=1",
+}
+
 func (d *Driver) qemuArgv(limits sandbox.Limits) []string {
 	memory := machineBytes(limits)
 	argv := append([]string{d.qemu}, d.accelerator...)
@@ -31,8 +43,7 @@ func (d *Driver) qemuArgv(limits sandbox.Limits) []string {
 		// virtiofsd works in the guest's memory.
 		{"-object", fmt.Sprintf("memory-backend-memfd,id=ram,size=%d,share=on", memory)},
 		{"-kernel", filepath.Join(bootPath, kernel.ImageFile), "-initrd", filepath.Join(bootPath, kernel.InitramfsFile)},
-		// The console is the node's log, and has only the guest's last words and a panic.
-		{"-append", "console=ttyS0 loglevel=1 panic=-1 reboot=t pci=off edd=off " + d.clock + " -- " + string(guestwire.AsInit)},
+		{"-append", strings.Join(slices.Concat(kernelArgs, d.kernelArgs, []string{"--", string(guestwire.AsInit)}), " ")},
 		{"-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"},
 		{"-global", "virtio-mmio.force-legacy=false"},
 		{"-device", "virtio-serial-device,max_ports=2"},
