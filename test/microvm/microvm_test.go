@@ -19,6 +19,8 @@ import (
 	"github.com/glovebox-sh/glovebox/test/rig/mechanism"
 	"github.com/glovebox-sh/glovebox/test/rig/microvm"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
+	"github.com/glovebox-sh/glovebox/test/rig/registry"
+	"github.com/glovebox-sh/glovebox/test/rig/testimage"
 )
 
 func must(t *testing.T, err error) {
@@ -121,6 +123,22 @@ func TestAWorkspaceMayHoldMoreFilesThanTheHostCanOpen(t *testing.T) {
 	cmd.Path, cmd.Args = "/usr/bin/prlimit", append([]string{"prlimit", "--nofile=2000"}, cmd.Args...)
 	if outcome := product.Finish(t, cmd); outcome.ExitCode != 0 || outcome.Stdout != "3001\n" {
 		t.Errorf("%+.2000v", outcome)
+	}
+}
+
+func TestTheKernelRunsNoHelperOfTheImages(t *testing.T) {
+	install := product.Install(t)
+	pushed := registry.Start(t).Push(t, "hostile:1", registry.Image(t, []string{"PATH=/usr/bin"},
+		registry.TarballLayer(t, testimage.Tarball(t)),
+		registry.Layer(t, map[string]string{"usr/sbin/modprobe": "#!/bin/sh\necho ran as $(id -u) >> /tmp/helper\n"})))
+	if pulled := install.Glovebox(t, "image", "pull", pushed.Ref); pulled.ExitCode != 0 {
+		t.Fatalf("%+v", pulled)
+	}
+	// Linux asks modprobe for a family of sockets that it lacks.
+	outcome := install.Glovebox(t, "run", "--config", install.WriteFile(t, "settings.yaml", microvm.Settings(t, install)), "--mechanism", "microvm", "--image", pushed.Ref,
+		"--", "sh", "-c", `python3 -c 'import socket; socket.socket(socket.AF_VSOCK)' 2> /dev/null; /sbin/modprobe; cat /tmp/helper`)
+	if outcome.Stdout != "ran as 1000\n" {
+		t.Errorf("%+v", outcome)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,11 +27,19 @@ func (c *Cache) Trim() error {
 	if c.least = min(c.least, count); err != nil || count <= c.least+c.Files {
 		return err
 	}
-	if err := errors.Join(workspace.dropCache(), image.dropCache()); err != nil {
+	mounts, err := os.ReadFile("/proc/self/mounts")
+	if err != nil {
 		return err
 	}
+	errs := []error{c.DropWorkspace()}
+	// A newer virtiofsd makes a file system of each mount in the image.
+	for line := range strings.Lines(string(mounts)) {
+		if fields := strings.Fields(line); fields[2] == "virtiofs" && strings.HasPrefix(fields[3], "ro,") {
+			errs = append(errs, mount{target: fields[1], flags: image.flags}.dropCache())
+		}
+	}
 	c.least, err = countInodes()
-	return err
+	return errors.Join(append(errs, err)...)
 }
 
 // dropCache changes no flag. Linux forgets a file system's unused entries at any remount.

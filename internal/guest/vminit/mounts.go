@@ -69,7 +69,7 @@ func enterImage(boot guestwire.Boot) error {
 	if err := mountAll(mounts...); err != nil {
 		return err
 	}
-	if err := fillDev(); err != nil || boot.User != 0 {
+	if err := errors.Join(fillDev(), os.WriteFile("/proc/sys/kernel/modules_disabled", []byte("1"), 0)); err != nil || boot.User != 0 {
 		return err
 	}
 	return sealProc()

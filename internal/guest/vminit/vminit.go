@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -21,6 +22,9 @@ func Start() (stream *os.File, boot guestwire.Boot, err error) {
 	var root unix.Statfs_t
 	if err := unix.Statfs("/", &root); err != nil || root.Type != unix.TMPFS_MAGIC && root.Type != unix.RAMFS_MAGIC {
 		return nil, boot, errors.New("init must start in an initramfs")
+	}
+	if os.Getenv(partedVariable) == "" {
+		return nil, boot, partFromKernel()
 	}
 	unix.Umask(0)
 	defer unix.Umask(0o022)
@@ -45,6 +49,19 @@ func Start() (stream *os.File, boot guestwire.Boot, err error) {
 		raiseLoopback(),
 		enterImage(boot),
 	)
+}
+
+const partedVariable = "GLOVEBOX_PARTED"
+
+// partFromKernel starts the program again, with a root directory that is only its
+// own. Init is born sharing the kernel's, and if that became the image, the kernel
+// would run the image's modprobe and other helpers with every privilege.
+func partFromKernel() error {
+	runtime.LockOSThread()
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return os.NewSyscallError("unshare", err)
+	}
+	return syscall.Exec("/init", os.Args, []string{partedVariable + "=1"})
 }
 
 func loadModules() error {

@@ -72,7 +72,13 @@ type directory struct {
 	staleAt time.Time
 	// began is the usage before the command.
 	began workspace.Usage
+	// freeAtBeginning is the host's free space at that time.
+	freeAtBeginning int64
 }
+
+// unseenGrowthBytes is how far the host's free space may fall during a command whose
+// workspace doesn't seem to grow. A walk misses files that were deleted while open.
+const unseenGrowthBytes = 64 << 20
 
 // A walk that takes longer than quickWalk is followed by a rest of restFactor
 // times its length, so that a large workspace doesn't keep a core busy.
@@ -105,8 +111,12 @@ func (d *directory) beginCommand(ctx context.Context, v *Volume) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.staleAt = time.Time{}
-	err := d.measure(ctx, v)
-	d.began = d.usage
+	host, err := statfs(v.mountPoint)
+	if err != nil {
+		return err
+	}
+	err = d.measure(ctx, v)
+	d.began, d.freeAtBeginning = d.usage, freeBytes(host)
 	return err
 }
 
@@ -141,7 +151,7 @@ func (d *directory) exhausted(v *Volume) ([]sandbox.DiskResource, error) {
 	if err != nil {
 		return exhausted, err
 	}
-	if freeBytes(host) < d.floorBytes && d.usage.Bytes > d.began.Bytes {
+	if free := freeBytes(host); free < d.floorBytes && (d.usage.Bytes > d.began.Bytes || free < d.freeAtBeginning-unseenGrowthBytes) {
 		exhausted = append(exhausted, sandbox.DiskHost)
 	}
 	return exhausted, nil

@@ -26,11 +26,12 @@ type machine struct {
 	skeleton string
 	binds    []mount.Mount
 	breaches driver.Breaches
-
-	// These are unset while it is halted.
+	// container is that of the last boot.
 	container string
-	stdio     *attachment
-	tether    *tether
+
+	// These are nil while it is halted.
+	stdio  *attachment
+	tether *tether
 }
 
 // Create implements [driver.Driver].
@@ -59,7 +60,10 @@ func (m *machine) prepare(ctx context.Context) error {
 		}
 		m.binds = append(append(m.binds, accounts...), workspace)
 	}
-	m.skeleton, err = m.importSkeleton(ctx, skeleton)
+	err = m.driver.records.add(ctx, func(ctx context.Context) (err error) {
+		m.skeleton, err = m.importSkeleton(ctx, skeleton)
+		return err
+	})
 	return refusal("importing the image's outline", err)
 }
 
@@ -74,8 +78,15 @@ func (m *machine) Boot(ctx context.Context) (io.ReadWriteCloser, error) {
 	if err := os.Chmod(filepath.Join(m.Directory, tetherName), 0o666); err != nil { //nolint:gosec // See above.
 		return nil, err
 	}
-	created, err := d.daemon.ContainerCreate(ctx, m.containerSpec())
-	if m.container = created.ID; err == nil {
+	if m.container != "" {
+		_, _ = d.daemon.ContainerRemove(ctx, m.container, client.ContainerRemoveOptions{Force: true}) // Else it goes with the machine.
+	}
+	err = d.records.add(ctx, func(ctx context.Context) error {
+		created, err := d.daemon.ContainerCreate(ctx, m.containerSpec())
+		m.container = created.ID
+		return err
+	})
+	if err == nil {
 		m.stdio, err = m.attach(ctx)
 	}
 	if err == nil {
@@ -138,7 +149,7 @@ func (m *machine) Halt() (log string, err error) {
 		<-m.stdio.ended
 		log = strings.TrimSpace(string(m.stdio.stderr))
 	}
-	m.container, m.stdio = "", nil
+	m.stdio = nil
 	return log, nil
 }
 

@@ -55,6 +55,24 @@ func newRecords(daemon *client.Client, nodes string, log *slog.Logger) *records 
 	return r
 }
 
+// add makes a call that adds a record. A daemon finishes one that is cancelled,
+// perhaps after the record has been looked for, so it gets the time to answer.
+func (r *records) add(ctx context.Context, call func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), daemonPatience)
+	defer cancel()
+	return r.sweepLaterIf(call(ctx))
+}
+
+func (r *records) sweepLaterIf(err error) error {
+	if err != nil {
+		select {
+		case r.behind <- struct{}{}:
+		default:
+		}
+	}
+	return err
+}
+
 // forget deletes the records of a plot that has been released. If the daemon
 // fails, it is asked again later, or by the next node.
 func (r *records) forget(plot string) {
@@ -83,14 +101,7 @@ func (r *records) sweep(ctx context.Context, label string) error {
 			errs = append(errs, err)
 		}
 	}
-	err := errors.Join(errs...)
-	if err != nil {
-		select {
-		case r.behind <- struct{}{}:
-		default:
-		}
-	}
-	return err
+	return r.sweepLaterIf(errors.Join(errs...))
 }
 
 // abandoned spares the plots of other data directories, which we may not be able to see.

@@ -79,16 +79,14 @@ func (m *machine) start(j *jail.Jail, filesErr error, argv []string, files ...*o
 func (m *machine) meetInit(ctx context.Context) error {
 	if !m.driver.emulated {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, kvmPatience)
+		ctx, cancel = context.WithTimeoutCause(ctx, kvmPatience, errNoBootUnderKVM)
 		defer cancel()
 	}
 	stream := m.stream
 	defer context.AfterFunc(ctx, func() { stream.Close() })()
 	frames := guestwire.NewStream(stream)
-	if err := frames.Expect(guestwire.FrameHello, new(guestwire.Hello)); err != nil && m.driver.emulated {
-		return errors.Join(driver.ErrDiedStarting, err)
-	} else if err != nil {
-		return errors.Join(errNoBootUnderKVM, err)
+	if err := frames.Expect(guestwire.FrameHello, new(guestwire.Hello)); err != nil {
+		return errors.Join(cmp.Or(context.Cause(ctx), error(driver.ErrDiedStarting)), err)
 	}
 	boot := guestwire.Boot{User: m.driver.User, Scratch: map[string]string{}, OpenFiles: driver.MaxOpenFiles, CachedFiles: m.driver.cachedFiles}
 	for _, scratch := range driver.Scratches(m.Limits) {

@@ -36,7 +36,8 @@ func (d *Driver) qemuArgv(limits sandbox.Limits) []string {
 	memory := machineBytes(limits)
 	argv := append([]string{d.qemu}, d.accelerator...)
 	for _, option := range [][]string{
-		{"-machine", "microvm,memory-backend=ram"},
+		// Under KVM there would be no clock chip, and Linux would wait for one.
+		{"-machine", "microvm,rtc=on,memory-backend=ram"},
 		{"-nodefaults", "-no-user-config", "-nic", "none", "-display", "none", "-no-reboot"},
 		{"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"},
 		{"-smp", strconv.FormatInt(cores(limits), 10), "-m", fmt.Sprintf("%dM", memory>>20)},
