@@ -82,15 +82,23 @@ func loadModules() error {
 	return nil
 }
 
-// meetNode has no deadline of its own: the node stops a machine that takes too long.
-func meetNode() (*os.File, guestwire.Boot, error) {
-	var ports []string
-	// The port appears a moment after its driver.
-	for ; len(ports) == 0; time.Sleep(time.Millisecond) {
-		ports, _ = filepath.Glob("/dev/vport*") // The pattern is well formed.
+// openPort has no deadline of its own: the node stops a machine that takes too long.
+func openPort() (*os.File, error) {
+	// The port's file appears a moment after its driver, and works a moment after that.
+	for ; ; time.Sleep(time.Millisecond) {
+		ports, _ := filepath.Glob("/dev/vport*") // The pattern is well formed.
+		if len(ports) == 0 {
+			continue
+		}
+		if port, err := os.OpenFile(ports[0], os.O_RDWR, 0); !errors.Is(err, unix.ENXIO) {
+			return port, err
+		}
 	}
+}
+
+func meetNode() (*os.File, guestwire.Boot, error) {
 	var boot guestwire.Boot
-	port, err := os.OpenFile(ports[0], os.O_RDWR, 0)
+	port, err := openPort()
 	if err != nil {
 		return nil, boot, err
 	}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -323,6 +324,25 @@ func TestADirectoryIsMetered(t *testing.T) {
 	command("c", 1<<16, sandbox.DiskBytes, sandbox.DiskInodes)
 	if _, err := v.Write(t.Context(), "d", strings.NewReader("x"), sandbox.WriteOptions{MaxBytes: 1}); !errors.Is(err, sandbox.ErrWorkspaceFull) {
 		t.Errorf("a write to a full workspace: %v", err)
+	}
+}
+
+func TestAFileThatNoWalkSeesStillMeetsTheFloor(t *testing.T) {
+	privateMounts(t)
+	disk := t.TempDir()
+	f := newFixture(t, InDirectory(100<<20))
+	f.must(syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=128m"))
+	defer func() { f.must(syscall.Unmount(disk, syscall.MNT_DETACH)) }()
+	v, err := Create(t.Context(), f.backend, disk, small, 1000)
+	f.must(err)
+	defer func() { f.must(v.Unmount()) }()
+	f.must(v.BeginCommand(t.Context()))
+	hidden, err := os.Create(filepath.Join(v.workspacePath(), "hidden"))
+	f.must(err)
+	defer hidden.Close()
+	f.must(errors.Join(os.Remove(hidden.Name()), syscall.Fallocate(int(hidden.Fd()), 0, 0, 80<<20)))
+	if got, err := v.Exhausted(); !slices.Equal(got, []sandbox.DiskResource{sandbox.DiskHost}) || err != nil {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
 

@@ -65,7 +65,7 @@ func Start(tb testing.TB, install *product.Installation) *Daemon {
 func Argv(root, socket string) []string {
 	return []string{
 		"env", "PATH=" + root + "/usr/sbin:" + root + "/usr/bin:" + box.SystemPath, "LD_LIBRARY_PATH=" + root + "/usr/lib/x86_64-linux-gnu:" + root + "/lib/x86_64-linux-gnu",
-		"dockerd", "--host=unix://" + socket, "--oom-score-adjust=0", "--exec-opt=native.cgroupdriver=cgroupfs",
+		"dockerd", "--host=unix://" + socket, "--exec-opt=native.cgroupdriver=cgroupfs",
 		"--bridge=none", "--iptables=false", "--ip-forward=false", "--ip-masq=false", "--userland-proxy=false", "--shutdown-timeout=1",
 	}
 }
