@@ -60,12 +60,18 @@ type containerCounters struct {
 
 var (
 	unifiedCounters = containerCounters{
-		counter{file: "pids.current"}, refusedForks,
-		counter{"memory.stat", "anon "}, counter{"memory.stat", "shmem "}, oomKills,
+		counter{file: "pids.current"},
+		refusedForks,
+		counter{"memory.stat", "anon "},
+		counter{"memory.stat", "shmem "},
+		oomKills,
 	}
 	legacyCounters = containerCounters{
-		counter{file: "pids/pids.current"}, counter{"pids/pids.events", "max "},
-		counter{"memory/memory.stat", "rss "}, counter{"memory/memory.stat", "shmem "}, counter{"memory/memory.oom_control", "oom_kill "},
+		counter{file: "pids/pids.current"},
+		counter{"pids/pids.events", "max "},
+		counter{"memory/memory.stat", "rss "},
+		counter{"memory/memory.stat", "shmem "},
+		counter{"memory/memory.oom_control", "oom_kill "},
 	}
 )
 

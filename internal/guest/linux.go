@@ -23,22 +23,25 @@ func asInit() (platform, error) {
 	}
 	const controllers = "+memory +pids"
 	parent := filepath.Join(cgroupRoot, commandsCgroup)
+	if err := errors.Join(
+		writeSetting(cgroupRoot+"/cgroup.subtree_control", controllers),
+		os.Mkdir(parent, 0o755),
+		writeSetting(parent+"/cgroup.subtree_control", controllers),
+	); err != nil {
+		return platform{}, err
+	}
 	cache := &vminit.Cache{Files: boot.CachedFiles}
 	return platform{
-			stream: stream, user: boot.User,
-			refresh: func(string) { _ = cache.DropWorkspace() }, // The next command would fail on the same error.
-			enclose: func(name string, bundle guestwire.Bundle) (enclosure, error) {
-				if err := errors.Join(cache.DropWorkspace(), writeSetting(parent+"/memory.max", bundle.MemoryBytes)); err != nil {
-					return nil, err
-				}
-				group, err := newCgroup(filepath.Join(commandsCgroup, name), bundle)
-				return linuxCgroup{group, cache}, err
-			},
-		}, errors.Join(
-			writeSetting(cgroupRoot+"/cgroup.subtree_control", controllers),
-			os.Mkdir(parent, 0o755),
-			writeSetting(parent+"/cgroup.subtree_control", controllers),
-		)
+		stream: stream, user: boot.User,
+		refresh: func(string) { _ = cache.DropWorkspace() }, // The next command would fail on the same error.
+		enclose: func(name string, bundle guestwire.Bundle) (enclosure, error) {
+			if err := errors.Join(cache.DropWorkspace(), writeSetting(parent+"/memory.max", bundle.MemoryBytes)); err != nil {
+				return nil, err
+			}
+			group, err := newCgroup(filepath.Join(commandsCgroup, name), bundle)
+			return linuxCgroup{group, cache}, err
+		},
+	}, nil
 }
 
 // linuxCgroup is the enclosure on a real kernel, which enforces both limits itself.

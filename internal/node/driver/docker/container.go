@@ -72,7 +72,7 @@ func (m *machine) attach(ctx context.Context) (*attachment, error) {
 		return nil, err
 	}
 	fromGuest, stdout := io.Pipe()
-	a := &attachment{Duplex: guestwire.Duplex{Reader: fromGuest, Writer: hijacked.Conn, Closers: []io.Closer{fromGuest, hijacked.Conn}}, ended: make(chan struct{})}
+	a := &attachment{Reader: fromGuest, Writer: hijacked.Conn, Closers: []io.Closer{fromGuest, hijacked.Conn}, ended: make(chan struct{})}
 	go func() {
 		defer close(a.ended)
 		_, err := stdcopy.StdCopy(stdout, &a.stderr, hijacked.Reader)

@@ -115,7 +115,8 @@ func (m *machine) Boot(ctx context.Context) (io.ReadWriteCloser, error) {
 	return m.stdio, m.tether.mount(workspace, sandbox.WorkspaceRoot)
 }
 
-// Throttle only raises the quota, since a daemon can't be relied on to remove one.
+// Throttle lifts the quota only to whole cores. That makes a kill prompt enough, and
+// spares most sandboxes the call.
 func (m *machine) Throttle(on bool) error {
 	millicores := m.Limits.CPUMillicores
 	if millicores%1000 == 0 {
@@ -159,7 +160,9 @@ func (m *machine) ranOutOfMemory() bool {
 	stopped := m.driver.daemon.ContainerWait(ctx, m.container, client.ContainerWaitOptions{})
 	select {
 	case <-stopped.Result:
-	case <-stopped.Error:
+	case err := <-stopped.Error:
+		m.driver.records.log.Warn("can't learn why a container ended", "error", err)
+		return false
 	}
 	answer, err := m.driver.daemon.ContainerInspect(ctx, m.container, client.ContainerInspectOptions{})
 	return err == nil && answer.Container.State != nil && answer.Container.State.OOMKilled

@@ -86,7 +86,7 @@ func (m *machine) meetInit(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { stream.Close() })()
 	frames := guestwire.NewStream(stream)
 	if err := frames.Expect(guestwire.FrameHello, new(guestwire.Hello)); err != nil {
-		return errors.Join(cmp.Or(context.Cause(ctx), error(driver.ErrDiedStarting)), err)
+		return errors.Join(cmp.Or(context.Cause(ctx), driver.ErrDiedStarting), err)
 	}
 	boot := guestwire.Boot{User: m.driver.User, Scratch: map[string]string{}, OpenFiles: driver.MaxOpenFiles, CachedFiles: m.driver.cachedFiles}
 	for _, scratch := range driver.Scratches(m.Limits) {
