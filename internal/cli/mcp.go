@@ -83,11 +83,12 @@ func (f *mcpFlags) serveFromServer(ctx context.Context) error {
 }
 
 func (f *mcpFlags) servePrivately(ctx context.Context, global *globalFlags) (err error) {
-	if runtime.GOOS != "linux" {
+	switch {
+	case runtime.GOOS != "linux":
 		return fmt.Errorf("sandboxes need Linux, so here this command is only a client; run `glovebox serve` on Linux, and name it with --server or %s", serverVariable)
-	} else if f.server.caFile != "" {
+	case f.server.caFile != "":
 		return errCAWithoutServer
-	} else if f.configuration != "" && !catalog.IsBuiltIn(f.configuration) {
+	case f.configuration != "" && !catalog.IsBuiltIn(f.configuration):
 		return fmt.Errorf("a private server has no configuration %.140q; choose default, interactive or assistant, or name a server that has it", f.configuration)
 	}
 	s, err := global.newSession()

@@ -61,8 +61,9 @@ func TestTheContainerIsConfined(t *testing.T) {
 			'python3 -c "import socket; socket.socket(socket.AF_UNIX).connect(\"/dev/glovebox-tether\")"'; do
 			if sh -c "$attempt" 2> /dev/null; then echo "$attempt"; fi
 		done
+		awk '$4 ~ /^rw/ && $2 !~ "^/(dev|proc|sys)" { print $2 }' /proc/mounts | sort | xargs
 		touch /tmp/same-boot; for signal in $(seq 64); do kill -$signal 1; done; sleep 0.2; hostname`)
-	if want := strings.Repeat("Uid: 1000 1000 1000 1000 CapBnd: 0000000000000000 NoNewPrivs: 1\n", 2) + "sandbox\n"; got != want {
+	if want := strings.Repeat("Uid: 1000 1000 1000 1000 CapBnd: 0000000000000000 NoNewPrivs: 1\n", 2) + "/tmp /workspace\nsandbox\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	box.Output(t, "test", "-e", "/tmp/same-boot")

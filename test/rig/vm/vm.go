@@ -87,7 +87,8 @@ func prepare(scratch, image, programs, script string) error {
 // boot runs the guest to its end, and returns the script's exit status.
 func boot(ctx context.Context, scratch string, memoryMiB int) (int, error) {
 	qemu := exec.CommandContext(ctx, "qemu-system-x86_64",
-		"-accel", "tcg", "-machine", "q35", "-smp", "2", "-m", strconv.Itoa(memoryMiB),
+		// With a thread for each CPU, QEMU 7.2 now and then hangs a kernel that patches itself.
+		"-accel", "tcg,thread=single", "-machine", "q35", "-smp", "2", "-m", strconv.Itoa(memoryMiB),
 		"-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
 		"-kernel", "image/kernel", "-initrd", "image/initramfs",
 		// On a busy host the kernel would distrust the TSC, and take a slower clock.
