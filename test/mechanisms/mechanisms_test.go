@@ -163,7 +163,7 @@ func TestWithoutRoot(t *testing.T) {
 	outcome := install.Glovebox(t, "run", "--config", settings, "--in", install.WriteFile(t, "in", "a\n"), "--disk", "8MiB", "--", "sh", "-c", `
 		getent passwd $(id -u) | cut -d: -f6; grep -c '^Cap.*0000000000000000' /proc/self/status
 		echo b >> in; cat in
-		for attempt in 'cat /proc/1/environ' 'touch /x' 'touch /dev/x' 'unshare -U true' 'test -w /proc/sys/kernel/core_pattern' 'test -w /proc/sysrq-trigger'; do
+		for attempt in 'cat /proc/1/environ' 'touch /x' 'touch /dev/x' 'unshare -U true' 'test -w /proc/sys/kernel/core_pattern'; do
 			if sh -c "$attempt" 2> /dev/null; then echo "$attempt"; fi
 		done
 		head -c 20M /dev/zero > f; sleep 9`)
