@@ -173,7 +173,10 @@ func TestALongCallLastsUntilItsPeerFallsSilent(t *testing.T) {
 		ours, theirs := net.Pipe()
 		muted := make(chan struct{})
 		node := stubNode{destroy: func(ctx context.Context, _ sandbox.Handle) error { <-ctx.Done(); return ctx.Err() }}
-		go func() { _ = ServePrivate(t.Context(), mutableConn{theirs, muted}, node, func() error { return nil }) }()
+		// The bubble's clock stops with the test, and a server that is shutting down needs it.
+		var serving sync.WaitGroup
+		t.Cleanup(serving.Wait)
+		serving.Go(func() { _ = ServePrivate(t.Context(), mutableConn{theirs, muted}, node, func() error { return nil }) })
 		transport := &http.Transport{
 			Protocols: plainHTTP2(), HTTP2: remoteHTTP2(), IdleConnTimeout: idleTimeout,
 			DialContext: func(context.Context, string, string) (net.Conn, error) { return ours, nil },
