@@ -11,8 +11,6 @@ import (
 	"testing"
 
 	"github.com/opencontainers/cgroups"
-
-	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
 
 // The caps are far above what any test needs, and far below what would harm a machine.
@@ -36,20 +34,17 @@ func (b *Box) makeCgroups(tb testing.TB, name string) {
 		}
 	}
 	for _, parent := range parents {
-		group := filepath.Join(parent, name)
+		b.Cgroups = append(b.Cgroups, filepath.Join(parent, name))
+	}
+	removeAtEnd(tb, `find "$path" -depth -type d -delete`, b.Cgroups...)
+	for _, group := range b.Cgroups {
 		if err := os.Mkdir(group, 0o755); err != nil {
 			tb.Fatalf("box: %v", err)
 		}
-		b.Cgroups = append(b.Cgroups, group)
-		tb.Cleanup(func() {
-			if !product.Eventually(func() bool { return cgroups.RemovePath(group) == nil }) {
-				tb.Errorf("box: the cgroup %s won't go", group)
-			}
-		})
 		settings := map[string]string{"memory.limit_in_bytes": memoryCap, "memory.max": memoryCap, "pids.max": taskCap}
 		// A new cpuset of version 1 admits nothing.
 		for _, file := range []string{"cpuset.cpus", "cpuset.mems"} {
-			if inherited, err := os.ReadFile(filepath.Join(parent, file)); err == nil {
+			if inherited, err := os.ReadFile(filepath.Join(filepath.Dir(group), file)); err == nil {
 				settings[file] = string(inherited)
 			}
 		}

@@ -19,7 +19,10 @@ echo "127.0.0.1 localhost $1" >/etc/hosts
 echo "nameserver 127.0.0.1" >/etc/resolv.conf
 
 # A sysfs of our own network, and cgroups whose root is the box's.
-umount -l /sys
+# In a user namespace the machine's can only be covered.
+if grep -q 4294967295 /proc/self/uid_map; then
+	umount -l /sys
+fi
 mount -t sysfs -o ro sysfs /sys
 if grep -q '^[1-9]' /proc/self/cgroup; then
 	mount -t tmpfs tmpfs /sys/fs/cgroup

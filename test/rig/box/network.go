@@ -1,0 +1,38 @@
+//go:build linux
+
+package box
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+
+	"github.com/vishvananda/netns"
+)
+
+// InNetwork calls f on a thread that is in the box's network namespace. Sockets that
+// f opens stay there, but not those of goroutines that it starts, as a lookup does.
+func (b *Box) InNetwork(f func() error) error {
+	inside, err := netns.GetFromPid(b.pid)
+	if err != nil {
+		return fmt.Errorf("find the network of %s: %w", b.name, err)
+	}
+	defer inside.Close()
+
+	runtime.LockOSThread()
+	home, err := netns.Get()
+	if err != nil {
+		runtime.UnlockOSThread()
+		return err
+	}
+	defer home.Close()
+	if err = netns.Set(inside); err == nil {
+		err = f()
+	}
+	if stranded := netns.Set(home); stranded != nil {
+		// The thread stays locked, so that it ends with its goroutine.
+		return errors.Join(err, fmt.Errorf("leave the network of %s: %w", b.name, stranded))
+	}
+	runtime.UnlockOSThread()
+	return err
+}
