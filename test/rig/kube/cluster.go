@@ -12,7 +12,8 @@
 // asked of 127.0.0.1:53 in the control box, which is the test's to serve.
 //
 // NetworkPolicies reach a pod a moment after the API server has its address, so
-// a new pod is briefly unfiltered.
+// a new pod is briefly unfiltered. As on any containerd, `kubectl port-forward`
+// misses a gVisor pod's network stack; [Cluster.DialContext] reaches it.
 //
 // The default StorageClass, "static", has twelve ext4 volumes of 96 MiB. The class
 // "shared" has one ReadWriteMany directory, which belongs to user 65532. Either

@@ -25,7 +25,7 @@ const (
 func (c *Cluster) link(tb testing.TB, node *box.Box) {
 	tb.Helper()
 	must(tb, c.Control.InNetwork(func() error {
-		return netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: node.Name(), TxQLen: -1}, PeerName: "eth0", PeerNamespace: netlink.NsPid(node.PID())})
+		return netlink.LinkAdd(&netlink.Veth{Name: node.Name(), TxQLen: -1, PeerName: "eth0", PeerNamespace: netlink.NsPid(node.PID())})
 	}))
 }
 
