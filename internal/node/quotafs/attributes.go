@@ -29,7 +29,6 @@ func (fs *fileSystem) stat(n *node, stat *unix.Stat_t) error {
 	return nil
 }
 
-//nolint:unconvert // The fields' types differ by architecture.
 func attributesOf(stat *unix.Stat_t) fuse.Attr {
 	return fuse.Attr{
 		Ino: stat.Ino, Mode: stat.Mode, Nlink: uint32(stat.Nlink), Uid: stat.Uid, Gid: stat.Gid,

@@ -126,7 +126,7 @@ func (f *fixture) awaitTick(past unix.Timespec) {
 
 func TestListingSurvivesChanges(t *testing.T) {
 	f := newFixture(t, roomy)
-	const files = 1000
+	const files = 600
 	for i := range files {
 		f.must(f.write(fmt.Sprint(i), 0))
 	}

@@ -88,6 +88,8 @@ const (
 	onDisk  = ""
 	onTmpfs = "tmpfs"
 	onRamfs = "ramfs"
+	// onExt4 has no journal, and its image lies beside the backing directory.
+	onExt4 = "ext4"
 )
 
 // roomy is a quota for the tests that aren't about quotas.
@@ -103,8 +105,14 @@ func newUnmounted(t testing.TB, fileSystem string, quota Quota) *fixture {
 	top := t.TempDir()
 	f := &fixture{TB: t, backing: filepath.Join(top, "backing"), mountPoint: filepath.Join(top, "mount"), quota: quota}
 	f.must(os.Chmod(filepath.Dir(top), 0o755), os.Chmod(top, 0o755), os.Mkdir(f.backing, 0o755), os.Mkdir(f.mountPoint, 0o755))
-	if fileSystem != onDisk {
+	switch fileSystem {
+	case onExt4:
+		f.run(exec.Command("mkfs.ext4", "-q", "-O", "^has_journal", "-b", "4096", f.backing+".image", "16M"))
+		f.run(exec.Command("mount", "-o", "loop,nobarrier", f.backing+".image", f.backing))
+	case onTmpfs, onRamfs:
 		f.must(unix.Mount(fileSystem, f.backing, fileSystem, 0, "mode=755"))
+	}
+	if fileSystem != onDisk {
 		t.Cleanup(func() { f.must(unix.Unmount(f.backing, unix.MNT_DETACH)) })
 	}
 	f.must(os.Mkdir(f.behind("."), 0o755), os.Chown(f.behind("."), user, user), os.Mkdir(f.behind("../state"), 0o700))
