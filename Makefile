@@ -8,6 +8,7 @@ export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 
 PREFIX ?= /usr/local
 FUZZTIME ?= 10s
+TAG ?= dev
 
 PROGRAMS := glovebox glovebox-node glovebox-guest glovebox-runsc
 # What must compile where Glovebox is only a client.
@@ -22,7 +23,7 @@ ALONE := cluster e2e egress gates
 AS_ROOT := -exec "'$(CURDIR)/scripts/as-root'"
 GO_TEST := go test $(AS_ROOT) -count=1 -p 1
 
-.PHONY: build install demo test test-integration test-microvm test-docker test-setup test-image tools-image mcp-clients bench fuzz lint clean help
+.PHONY: build install images demo test test-integration test-microvm test-docker test-setup test-image tools-image mcp-clients bench fuzz lint clean help
 
 build: ## Build the four programs into bin/
 	go build -ldflags='-s -w' -o bin/ $(PROGRAMS:%=./cmd/%)
@@ -30,6 +31,9 @@ build: ## Build the four programs into bin/
 install: build ## Install them in $(DESTDIR)$(PREFIX)/bin
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install -m 755 $(PROGRAMS:%=bin/%) '$(DESTDIR)$(PREFIX)/bin'
+
+images: build ## Build the container images into bin/images/; REGISTRY=… TAG=… also pushes them
+	go run ./deploy/images -push '$(REGISTRY)' -tag '$(TAG)'
 
 demo: build ## Run a real job in a gVisor sandbox
 	examples/demo/run.sh

@@ -15,11 +15,12 @@ type Class struct {
 	Name  string `json:"name"`
 	Image string `json:"image,omitzero"`
 	// ImageDigest is what Image meant at publication. If it is given, Image must still mean it.
-	ImageDigest  string `json:"image_digest,omitzero"`
-	Mechanism    string `json:"mechanism,omitzero"`
-	RuntimeClass string `json:"runtime_class,omitzero"`
-	GPUs         int64  `json:"gpus,omitzero"`
-	Limits       Limits `json:"limits,omitzero"`
+	ImageDigest  string   `json:"image_digest,omitzero"`
+	Mechanism    string   `json:"mechanism,omitzero"`
+	RuntimeClass string   `json:"runtime_class,omitzero"`
+	GPUs         int64    `json:"gpus,omitzero"`
+	Requests     Requests `json:"requests,omitzero"`
+	Limits       Limits   `json:"limits,omitzero"`
 	// Workspace is ephemeral, or else shared or dedicated, which persist.
 	Workspace string `json:"workspace,omitzero"`
 	NodePool  string `json:"node_pool,omitzero"`
@@ -42,6 +43,12 @@ type Limits struct {
 	FilesChangedMax    int64 `json:"files_changed_max,omitzero"`
 	StartBudgetSeconds int64 `json:"start_budget_seconds,omitzero"`
 	LifetimeSeconds    int64 `json:"lifetime_seconds,omitzero"`
+}
+
+// Requests are what a cluster's scheduler sets aside for a sandbox on Kubernetes.
+type Requests struct {
+	CPUMillicores int64 `json:"cpu_millicores,omitzero"`
+	MemoryBytes   int64 `json:"memory_bytes,omitzero"`
 }
 
 // Classes lists the revisions of the class with a name or, if that is empty, of every class.

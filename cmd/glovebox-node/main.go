@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"github.com/glovebox-sh/glovebox/internal/node/daemon"
+	"github.com/glovebox-sh/glovebox/internal/node/driver/kubernetes/probe"
+	"github.com/glovebox-sh/glovebox/internal/node/driver/kubernetes/sidecar"
 	"github.com/glovebox-sh/glovebox/internal/node/driver/microvm/jail"
 	"github.com/glovebox-sh/glovebox/internal/node/privilege"
 	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
@@ -23,11 +25,12 @@ const help = `Run sandboxes for a control plane, as a service of its own over TL
 On one machine there is no need to: "glovebox serve" starts its own node.
 
 Usage:
-  glovebox-node --config FILE [--data-dir DIR]
+  glovebox-node --config FILE [--data-dir DIR] [--id ID]
 
 Flags:
   --config FILE    the settings, in YAML
   --data-dir DIR   where images and volumes are kept, in place of data_dir
+  --id ID          the node's name, in place of node.id
   --help           show this
 
 The least that the settings must say:
@@ -59,13 +62,19 @@ func run(args []string) error {
 	if len(args) == 3 && args[0] == nodewire.PrepareMicroVM {
 		return daemon.PrepareMicroVM(args[1], args[2], os.Stdout)
 	}
+	if sidecar.Is(args) {
+		return sidecar.Main(args)
+	}
+	if len(args) == 2 && args[0] == probe.Subcommand {
+		return probe.Workload(args[1], os.Stdout)
+	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	if daemon.IsEmbedded(args) {
 		return daemon.RunEmbedded(args, log)
 	}
 	flags := flag.NewFlagSet("", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	configFile, dataDir := flags.String("config", "", ""), flags.String("data-dir", "", "")
+	configFile, dataDir, id := flags.String("config", "", ""), flags.String("data-dir", "", ""), flags.String("id", "", "")
 	switch err := flags.Parse(args); {
 	case errors.Is(err, flag.ErrHelp):
 		_, err := fmt.Print(help)
@@ -77,5 +86,5 @@ func run(args []string) error {
 	case *configFile == "":
 		return errors.New("no settings were named; give --config FILE, or let `glovebox serve` start its own node")
 	}
-	return daemon.RunService(*configFile, *dataDir, log)
+	return daemon.RunService(*configFile, *dataDir, *id, log)
 }

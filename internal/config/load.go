@@ -98,6 +98,8 @@ func (s *Settings) anchorPaths(directory string) error {
 		anchor("data_dir", "", &s.DataDir),
 		anchor("environment.pass_file", "", &s.Environment.PassFile),
 		anchor("docker.socket", "", &s.Docker.Socket),
+		anchor("node_listener.tls.certificate_file", "", &s.NodeListener.TLS.CertificateFile),
+		anchor("node_listener.tls.key_file", "", &s.NodeListener.TLS.KeyFile),
 		anchor("artifacts.directory", "", &s.Artifacts.Directory),
 		anchor("artifacts.s3.ca_file", "", &s.Artifacts.S3.CAFile),
 		anchor("tls.certificate_file", "", &s.TLS.CertificateFile),

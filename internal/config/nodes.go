@@ -23,9 +23,16 @@ type RemoteNode struct {
 	ID   string `yaml:"id"`
 	URL  string `yaml:"url"`
 	Pool string `yaml:"pool"`
+	// Pools are those that it serves besides, as a node on Kubernetes can.
+	Pools []string `yaml:"pools"`
 	// CredentialFile holds the same text as the node's own.
 	CredentialFile string `yaml:"credential_file"`
 	CAFile         string `yaml:"ca_file"`
+}
+
+// AllPools returns every pool that the node serves.
+func (n RemoteNode) AllPools() []string {
+	return append([]string{cmp.Or(n.Pool, DefaultPool)}, n.Pools...)
 }
 
 // NodeService is what such a node reads about itself.
@@ -62,6 +69,10 @@ func (s *Settings) checkRemoteNode(i int) error {
 		s.checkNodeName(at+".pool", node.Pool),
 		s.needNodeSetting(at+".credential_file", node.CredentialFile, "name a copy of the node's own"),
 	)
+	for j, pool := range node.Pools {
+		setting := fmt.Sprintf("%s.pools[%d]", at, j)
+		err = cmp.Or(err, s.needNodeSetting(setting, pool, "name a pool"), s.checkNodeName(setting, pool))
+	}
 	if err != nil {
 		return err
 	}
@@ -93,6 +104,7 @@ func (s *Settings) CheckNodeService() error {
 		s.needNodeSetting("node.tls", s.Node.TLS.CertificateFile, "give it a certificate_file and a key_file"),
 		s.needNodeSetting("node.credential_file", s.Node.CredentialFile, "name a file made with `openssl rand -hex 32`"),
 		s.needNodeSetting("node.control_url", s.Node.ControlURL, "give the address of `glovebox serve`"),
+		s.checkKubernetesNode(),
 	)
 }
 

@@ -20,6 +20,13 @@ type TLS struct {
 	KeyFile         string `yaml:"key_file"`
 }
 
+// NodeListener is a second port of control's, with only the reapers' route and health.
+type NodeListener struct {
+	// Listen is empty for none.
+	Listen string `yaml:"listen"`
+	TLS    TLS    `yaml:"tls"`
+}
+
 // Database says where control keeps its records.
 type Database struct {
 	// URL is the reference of a secret that holds PostgreSQL's URL. Empty means
@@ -51,6 +58,7 @@ func (s *Settings) checkServer() error {
 	return cmp.Or(
 		s.checkAddress("listen", s.Listen),
 		s.checkTLS("tls", s.TLS),
+		s.checkNodeListener(),
 		s.durationIn("shutdown_grace", s.ShutdownGrace, 0, time.Hour),
 		s.durationIn("idle_timeout", s.IdleTimeout, time.Second, year),
 		s.countIn("database.max_connections", s.Database.MaxConnections, 2, 1000),
@@ -61,6 +69,18 @@ func (s *Settings) checkServer() error {
 		s.sizeUpTo("quota.artifact_bytes_per_tenant", s.Quota.ArtifactBytesPerTenant, 1<<50),
 		s.durationIn("audit.retention", s.Audit.Retention, time.Hour, 10*year),
 		s.countIn("audit.max_events", s.Audit.MaxEvents, 1000, 1e12),
+	)
+}
+
+func (s *Settings) checkNodeListener() error {
+	own := s.NodeListener
+	if own == (NodeListener{}) {
+		return nil
+	}
+	return cmp.Or(
+		s.checkAddress("node_listener.listen", own.Listen),
+		s.checkTLS("node_listener.tls", own.TLS),
+		s.needNodeSetting("node_listener.tls", own.TLS.CertificateFile, "give it a certificate_file and a key_file"),
 	)
 }
 

@@ -20,6 +20,7 @@ type Settings struct {
 	Mechanisms []sandbox.Mechanism `yaml:"mechanisms"`
 	MicroVM    nodewire.MicroVM    `yaml:"microvm"`
 	Docker     nodewire.Docker     `yaml:"docker"`
+	Kubernetes nodewire.Kubernetes `yaml:"kubernetes"`
 	// DataDir is empty for the user's default.
 	DataDir string `yaml:"data_dir"`
 	Image   string `yaml:"image"`
@@ -38,6 +39,7 @@ type Settings struct {
 
 	Listen        string           `yaml:"listen"`
 	TLS           TLS              `yaml:"tls"`
+	NodeListener  NodeListener     `yaml:"node_listener"`
 	ShutdownGrace sandbox.Duration `yaml:"shutdown_grace"`
 	// IdleTimeout is that of the built-in configurations.
 	IdleTimeout sandbox.Duration `yaml:"idle_timeout"`
@@ -113,6 +115,7 @@ func Default() *Settings {
 		AuthMode:       DevAuth,
 		Mechanism:      sandbox.GVisor,
 		Docker:         nodewire.Docker{Socket: "/var/run/docker.sock"},
+		Kubernetes:     nodewire.Kubernetes{RuntimeClass: defaultRuntimeClass},
 		Image:          string(sandbox.HostImage),
 		Limits: sandbox.Limits{
 			CPUMillicores:      2000,
@@ -152,7 +155,7 @@ func Default() *Settings {
 // ForNode returns what a node may know of the settings. The id is for the caller to add.
 func (s *Settings) ForNode(dataDir string) nodewire.Settings {
 	return nodewire.Settings{
-		Mechanisms: s.Offered(), MicroVM: s.MicroVM, Docker: s.Docker,
+		Mechanisms: s.Offered(), MicroVM: s.MicroVM, Docker: s.Docker, Kubernetes: s.Kubernetes,
 		DataDir: dataDir, Ceilings: s.Ceilings, Capacity: s.Capacity, Production: s.Production(),
 		Egress: s.egressForNode(), ReaperInterval: s.Node.ReaperInterval,
 	}

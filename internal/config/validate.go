@@ -28,6 +28,7 @@ func (s *Settings) validate() error {
 		oneOf(s, "deployment_mode", s.DeploymentMode, developmentMode, "production"),
 		oneOf(s, "auth_mode", s.AuthMode, DevAuth, TokenAuth, OIDCAuth),
 		s.checkMechanisms(),
+		s.checkKubernetes(),
 		s.blameField("ceilings", s.Ceilings.CheckRange(sandbox.HardCeilings())),
 		s.blameField("limits", s.Limits.Validate(s.Ceilings)),
 		s.blameField("capacity", s.Capacity.Validate()),

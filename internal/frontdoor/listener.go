@@ -35,6 +35,8 @@ type Listener struct {
 	settings *config.Settings
 	// tls is nil for plain HTTP.
 	tls *tls.Config
+	// forNodes is nil unless the settings name a second port.
+	forNodes net.Listener
 }
 
 // Listen opens the port that the settings name.
@@ -48,13 +50,29 @@ func Listen(settings *config.Settings) (l *Listener, err error) {
 			return nil, settings.Blame("tls", err)
 		}
 	}
-	if l.Listener, err = net.Listen("tcp", settings.Listen); err != nil {
-		if operation, ok := errors.AsType[*net.OpError](err); ok {
-			err = operation.Err
-		}
-		return nil, settings.Blame("listen", fmt.Errorf("can't listen on %s (%w); stop what is there, or name another address with --listen", settings.Listen, err))
+	if l.Listener, err = listen(settings.Listen, "with --listen"); err != nil {
+		return nil, settings.Blame("listen", err)
+	}
+	if l.forNodes, err = listenForNodes(settings); err != nil {
+		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil
+}
+
+func listen(address, how string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if operation, ok := errors.AsType[*net.OpError](err); ok {
+		return nil, fmt.Errorf("can't listen on %s (%w); stop what is there, or name another address %s", address, operation.Err, how)
+	}
+	return listener, err
+}
+
+// Close closes both ports.
+func (l *Listener) Close() error {
+	if l.forNodes != nil {
+		l.forNodes.Close()
+	}
+	return l.Listener.Close()
 }
 
 // Private returns a listener on a socket that only this process's user can reach.
@@ -90,7 +108,12 @@ func (l *Listener) Serve(ctx context.Context, control *plane.Plane, log *slog.Lo
 	}
 	defer server.Close()
 	server.RegisterOnShutdown(control.Approvals.StopWaiting)
-	failed := make(chan error, 1)
+	failed := make(chan error, 2)
+	if l.forNodes != nil {
+		second := nodeServer(server)
+		defer second.Close()
+		go func() { failed <- second.Serve(l.forNodes) }()
+	}
 	go func() {
 		if l.tls != nil {
 			failed <- server.ServeTLS(l.Listener, "", "")

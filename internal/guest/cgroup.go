@@ -11,7 +11,13 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
-const cgroupRoot = "/sys/fs/cgroup"
+const (
+	cgroupRoot = "/sys/fs/cgroup"
+	// controllers are those that a cgroup hands down.
+	controllers = "+memory +pids"
+)
+
+func unifiedCgroups() bool { return unix.Access(cgroupRoot+"/cgroup.controllers", unix.F_OK) == nil }
 
 // cgroup is most of an enclosure, for a guest that has its kernel to itself.
 type cgroup struct {

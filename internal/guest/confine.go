@@ -10,17 +10,22 @@ import (
 
 // confineThread leaves the calling thread, and all that it starts, with only
 // the allowed system calls and no way to gain a capability.
-func confineThread(allowed []string, user int) error {
+func confineThread(allowed []string, p platform) error {
 	// Every other namespace needs a capability, which a command could get only in a user namespace.
 	if !slices.Contains(allowed, "unshare") {
-		if err := forbidUserNamespaces(user); err != nil {
+		if err := forbidUserNamespaces(p); err != nil {
 			return fmt.Errorf("forbidding user namespaces: %w", err)
+		}
+	}
+	if p.noLoopback {
+		if err := installFilter(onlyUnixSockets); err != nil {
+			return err
 		}
 	}
 	if err := dropBoundingSet(); err != nil {
 		return err
 	}
-	program, err := filterProgram(allowed, user)
+	program, err := filterProgram(allowed, p.user)
 	if err != nil {
 		return err
 	}
@@ -28,8 +33,8 @@ func confineThread(allowed []string, user int) error {
 }
 
 // A filter can't see the flags of clone3, which the guest needs if it has cgroups.
-func forbidUserNamespaces(user int) error {
-	if user == ownUser {
+func forbidUserNamespaces(p platform) error {
+	if !p.ownCgroups {
 		return installFilter(noUserNamespaces)
 	}
 	return writeSetting("/proc/sys/user/max_user_namespaces", 0)

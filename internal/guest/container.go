@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"sync"
 	"syscall"
@@ -38,6 +39,11 @@ func inContainer() (p platform, err error) {
 	// Commands have our uid, and the kernel shields PID 1 only from signals that it
 	// doesn't handle. Go handles them all. Ignoring them would pass on to commands.
 	signal.Notify(make(chan os.Signal, 1))
+	startSpareThreads()
+	return p, nil
+}
+
+func startSpareThreads() {
 	runtime.GOMAXPROCS(2)
 	var locked sync.WaitGroup
 	locked.Add(spareThreads)
@@ -50,7 +56,6 @@ func inContainer() (p platform, err error) {
 		}()
 	}
 	locked.Wait()
-	return p, nil
 }
 
 // containerCounters are those of the container's cgroup.
@@ -90,9 +95,13 @@ type wholeContainer struct {
 	before usage
 }
 
-func newWholeContainer(_ string, bundle guestwire.Bundle) (_ enclosure, err error) {
+func newWholeContainer(_ string, bundle guestwire.Bundle) (enclosure, error) {
+	return openContainer(bundle)
+}
+
+func openContainer(bundle guestwire.Bundle) (_ *wholeContainer, err error) {
 	c := &wholeContainer{containerCounters: legacyCounters, bundle: bundle}
-	if unix.Access(cgroupRoot+"/cgroup.controllers", unix.F_OK) == nil {
+	if unifiedCgroups() {
 		c.containerCounters = unifiedCounters
 	}
 	if c.fd, err = unix.Open(cgroupRoot, unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
@@ -143,4 +152,25 @@ func (c *wholeContainer) remove() error {
 		}
 		return false, err
 	})
+}
+
+// spareTasks keeps a kernel's cap on tasks above the one that is metered, for the guest's own threads.
+const spareTasks = 16
+
+// newCappedContainer is for a container whose cgroup the guest may write, and must:
+// a pod's spec has no limit on tasks.
+func newCappedContainer(_ string, bundle guestwire.Bundle) (enclosure, error) {
+	c, err := openContainer(bundle)
+	if err != nil {
+		return nil, err
+	}
+	err = writeSetting(filepath.Join(cgroupRoot, filepath.Dir(c.tasks.file), "pids.max"), c.before.tasks+bundle.PIDsMax+spareTasks)
+	if err == nil && unifiedCgroups() {
+		// At the pod's own limit, which is higher, the kernel would kill the guest too.
+		err = writeSetting(cgroupRoot+"/memory.max", c.before.anonymousBytes+bundle.MemoryBytes*3/2)
+	}
+	if err != nil {
+		return nil, errors.Join(err, unix.Close(c.fd))
+	}
+	return c, nil
 }

@@ -72,6 +72,19 @@ var noUserNamespaces = []bpf.Instruction{
 	bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW},
 }
 
+// onlyUnixSockets stands in for a network namespace. It denies io_uring too, which
+// makes sockets without the call.
+var onlyUnixSockets = []bpf.Instruction{
+	bpf.LoadAbsolute{Off: callNumberOffset, Size: 4},
+	bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.SYS_IO_URING_SETUP, SkipFalse: 1},
+	returnErrno(unix.ENOSYS),
+	bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.SYS_SOCKET, SkipFalse: 3},
+	bpf.LoadAbsolute{Off: firstArgumentOffset, Size: 4},
+	bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.AF_UNIX, SkipTrue: 1},
+	returnErrno(unix.EAFNOSUPPORT),
+	bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW},
+}
+
 // Places in struct seccomp_data.
 const (
 	callNumberOffset    = 0

@@ -86,10 +86,10 @@ func TestEmptyFilterDoesNotAssemble(t *testing.T) {
 
 func TestFilterCannotChange(t *testing.T) {
 	s := &spawner{syscalls: []string{"read", "write"}}
-	if err := s.confine([]string{"read", "write"}, 1000); err != nil {
+	if err := s.confine([]string{"read", "write"}, platform{user: 1000}); err != nil {
 		t.Error(err)
 	}
-	if s.confine([]string{"read"}, 1000) == nil {
+	if s.confine([]string{"read"}, platform{user: 1000}) == nil {
 		t.Error("a stricter filter was accepted, and can't have been installed")
 	}
 }

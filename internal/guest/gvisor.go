@@ -22,7 +22,7 @@ func onGVisor(args []string) (p platform, err error) {
 		return p, err
 	}
 	// The lookup is the point, whatever it finds.
-	p = platform{user: int(user), enclose: newMeteredCgroup, refresh: func(path string) { _, _ = os.Stat(path) }}
+	p = platform{user: int(user), ownCgroups: true, enclose: newMeteredCgroup, refresh: func(path string) { _, _ = os.Stat(path) }}
 	p.stream, err = inherit(3, 4)
 	return p, err
 }

@@ -21,7 +21,6 @@ func asInit() (platform, error) {
 	if err != nil {
 		return platform{}, err
 	}
-	const controllers = "+memory +pids"
 	parent := filepath.Join(cgroupRoot, commandsCgroup)
 	if err := errors.Join(
 		writeSetting(cgroupRoot+"/cgroup.subtree_control", controllers),
@@ -32,7 +31,7 @@ func asInit() (platform, error) {
 	}
 	cache := &vminit.Cache{Files: boot.CachedFiles}
 	return platform{
-		stream: stream, user: boot.User,
+		stream: stream, user: boot.User, ownCgroups: true,
 		refresh: func(string) { _ = cache.DropWorkspace() }, // The next command would fail on the same error.
 		enclose: func(name string, bundle guestwire.Bundle) (enclosure, error) {
 			if err := errors.Join(cache.DropWorkspace(), writeSetting(parent+"/memory.max", bundle.MemoryBytes)); err != nil {

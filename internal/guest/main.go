@@ -26,6 +26,10 @@ type platform struct {
 	enclose func(name string, bundle guestwire.Bundle) (enclosure, error)
 	// refresh makes the kernel let go of a file that the node has deleted or replaced.
 	refresh func(path string)
+	// ownCgroups says that commands are cloned into cgroups, on a kernel that is ours alone.
+	ownCgroups bool
+	// noLoopback says that the guest has a network, which only the filter keeps from commands.
+	noLoopback bool
 }
 
 // ownUser stands for the guest's own ids, as it does to chown.
@@ -35,6 +39,12 @@ var errOutsideSandbox = errors.New("this program runs only inside a sandbox; try
 
 // Main serves the node until it closes the stream.
 func Main(args []string) error {
+	switch {
+	case len(args) == 3 && args[0] == guestwire.ExecCommand && args[1] == guestwire.RequestFlag:
+		return relayStream(args[2])
+	case len(args) == 2 && args[0] == guestwire.InstallCommand:
+		return install(args[1])
+	}
 	// What follows changes its kernel's settings, and signals every process.
 	if os.Getpid() != 1 || len(args) == 0 {
 		return errOutsideSandbox
@@ -47,6 +57,8 @@ func Main(args []string) error {
 		p, err = inContainer()
 	case guestwire.AsInit:
 		p, err = asInit()
+	case guestwire.InPod:
+		p, err = inPod(args[1:])
 	}
 	if err != nil {
 		return err
@@ -54,7 +66,7 @@ func Main(args []string) error {
 	if err := protectSelf(p.user); err != nil {
 		return err
 	}
-	return serve(p.stream, newRunner(p).run, p.refresh, bridgeHome{guestwire.GuestDirectory, p.user})
+	return serve(p, newRunner(p).run)
 }
 
 // inherit takes over the stream's two descriptors, so that no command gets them.

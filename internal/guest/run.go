@@ -31,7 +31,7 @@ func newRunner(p platform) *runner {
 }
 
 func (r *runner) run(ctx context.Context, request guestwire.Request, stdin <-chan io.ReadCloser, out *guestwire.Stream) (guestwire.Result, error) {
-	if err := r.spawner.confine(request.Bundle.Syscalls, r.user); err != nil {
+	if err := r.spawner.confine(request.Bundle.Syscalls, r.platform); err != nil {
 		return guestwire.Result{}, err
 	}
 	pipes, err := openStdio(r.user, stdin, out)

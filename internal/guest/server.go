@@ -22,6 +22,7 @@ type server struct {
 	run     runFunc
 	refresh func(path string)
 	bridges bridgeHome
+	hello   guestwire.Hello
 
 	mu sync.Mutex
 	// sandboxID is set by the first request: a sandbox may boot before it has an owner.
@@ -40,13 +41,17 @@ type relayKey struct {
 	offer    guestwire.FrameType
 }
 
-func serve(conn io.ReadWriteCloser, run runFunc, refresh func(path string), bridges bridgeHome) error {
-	session, err := guestwire.GuestSession(conn)
+func serve(p platform, run runFunc) error {
+	session, err := guestwire.GuestSession(p.stream)
 	if err != nil {
 		return err
 	}
 	defer session.Close()
-	s := &server{run: run, refresh: refresh, bridges: bridges, used: map[string]time.Time{}, awaitingStdin: map[guestwire.Identity]chan io.ReadCloser{}}
+	s := &server{
+		run: run, refresh: p.refresh, bridges: bridgeHome{guestwire.GuestDirectory, p.user},
+		hello: guestwire.Hello{Major: guestwire.Major, NoLoopback: p.noLoopback},
+		used:  map[string]time.Time{}, awaitingStdin: map[guestwire.Identity]chan io.ReadCloser{},
+	}
 	for {
 		stream, err := session.AcceptStream()
 		if errors.Is(err, io.EOF) {
@@ -64,7 +69,7 @@ func (s *server) answer(conn net.Conn) {
 	if err == nil {
 		switch first.Type {
 		case guestwire.FrameHello:
-			err = stream.Send(guestwire.FrameHello, guestwire.Hello{Major: guestwire.Major})
+			err = stream.Send(guestwire.FrameHello, s.hello)
 		case guestwire.FrameStdin:
 			if err = s.deliverStdin(first, conn); err == nil {
 				return

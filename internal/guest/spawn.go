@@ -45,7 +45,7 @@ func (s *spawner) do(job func() error) error {
 
 // confine restricts the spawning thread. That can't be undone, so every later
 // call must ask for the same filter.
-func (s *spawner) confine(syscalls []string, user int) error {
+func (s *spawner) confine(syscalls []string, p platform) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.syscalls != nil {
@@ -54,7 +54,7 @@ func (s *spawner) confine(syscalls []string, user int) error {
 		}
 		return nil
 	}
-	if err := s.do(func() error { return confineThread(syscalls, user) }); err != nil {
+	if err := s.do(func() error { return confineThread(syscalls, p) }); err != nil {
 		return err
 	}
 	s.syscalls = syscalls

@@ -3,6 +3,7 @@ package node
 import (
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
@@ -12,6 +13,11 @@ import (
 // diskPollInterval decides only how soon a command is told. The quota itself is
 // the file system's.
 const diskPollInterval = 25 * time.Millisecond
+
+const (
+	restPerReading = 50
+	longestRest    = 250 * time.Millisecond
+)
 
 // diskWatch notices when a command fills its volume.
 type diskWatch struct {
@@ -39,6 +45,33 @@ func (w *diskWatch) read() (exhausted []sandbox.DiskResource, complete bool) {
 		w.log.Error("can't measure the volume", "error", err)
 	}
 	return exhausted, err == nil
+}
+
+// poll calls kill if the volume fills before stop is called. It runs apart from the
+// command's deadlines, since a volume in a pod may be slow to answer, and then
+// rests longer too.
+func (w *diskWatch) poll(kill func()) (stop func()) {
+	stopped := make(chan struct{})
+	var polling sync.WaitGroup
+	polling.Go(func() {
+		for rest := diskPollInterval; ; {
+			select {
+			case <-stopped:
+				return
+			case <-time.After(rest):
+			}
+			began := time.Now()
+			if w.filled() {
+				kill()
+				return
+			}
+			rest = min(max(diskPollInterval, restPerReading*time.Since(began)), longestRest)
+		}
+	})
+	return func() {
+		close(stopped)
+		polling.Wait()
+	}
 }
 
 // filled reports whether the command must be killed for the disk.

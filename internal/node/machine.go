@@ -23,7 +23,9 @@ func (s *instance) start() error {
 		if err := s.acquireVolume(ctx); err != nil {
 			return err
 		}
-		machine, err := s.driver.Create(ctx, s.spec.ImageDigest, s.spec.Limits, s.spec.VolumeID)
+		machine, err := s.driver.Create(ctx, driver.Order{
+			SandboxID: s.spec.EnvironmentID, Image: s.spec.ImageDigest, Limits: s.spec.Limits, VolumeID: s.spec.VolumeID, Pod: s.spec.Pod,
+		})
 		if errors.Is(err, sandbox.ErrNotFound) {
 			return sandbox.ErrRejected.Errorf("%s", sandbox.Cause(err))
 		} else if err != nil {
@@ -52,7 +54,9 @@ func (s *instance) withinStartBudget(step func(context.Context) error) error {
 		return gone
 	}
 	s.log.Error("the sandbox did not start", "error", err)
-	if ctx.Err() != nil {
+	// A driver may know why, and have spent the rest of the budget on cleaning up.
+	_, explained := errors.AsType[*sandbox.Error](err)
+	if ctx.Err() != nil && (!explained || errors.Is(err, driver.ErrDiedStarting)) {
 		return sandbox.ErrUnavailable.Errorf("the sandbox did not start within %s; try again, or raise start_budget_seconds", budget)
 	}
 	return sandbox.AsError("starting the sandbox", err)
@@ -86,6 +90,9 @@ func (s *instance) revive() error {
 			return err
 		}
 	}
+	if err := s.gone(); err != nil {
+		return err
+	}
 	if err := s.withinStartBudget(s.boot); err != nil {
 		return err
 	}
@@ -116,8 +123,8 @@ func (s *instance) halt() error {
 
 // recoverFrom deals with a guest that has died, broken the protocol or ignored
 // a kill. If a limit or the node's own kill explains that, it returns the
-// reason, and the next command boots the machine again. Otherwise the sandbox
-// has crashed, and is gone.
+// reason, and the next command boots the machine again, if that can be done.
+// Otherwise the sandbox has crashed, and is gone.
 func (s *instance) recoverFrom(fault error, killing sandbox.KillReason) (sandbox.KillReason, error) {
 	s.log.Warn("the guest was lost", "error", fault)
 	if err := s.stop(); err != nil {
@@ -129,6 +136,9 @@ func (s *instance) recoverFrom(fault error, killing sandbox.KillReason) (sandbox
 	if killing == "" {
 		s.fail("has crashed")
 		return "", s.gone()
+	}
+	if !s.machine.Reboots() {
+		s.fail("had to be stopped from outside, for " + string(killing))
 	}
 	return killing, nil
 }

@@ -42,12 +42,15 @@ func (s *instance) run(e *execution, command sandbox.Command) (sandbox.Result, e
 	}
 	disk := watchDisk(s.volume, s.spec.OnQuota, s.log)
 	began := time.Now()
-	outcome, err := s.supervise(e, job, e.calls.StartTimeout(timeout, command.RunDeadline), disk)
+	stopPolling := disk.poll(func() { e.kill(sandbox.KilledDisk) })
+	outcome, err := s.supervise(e, job, e.calls.StartTimeout(timeout, command.RunDeadline))
 	e.calls.Close()
+	result.Duration = time.Since(began)
+	stopPolling()
 	if err != nil {
 		return sandbox.Result{}, err
 	}
-	result.Duration, result.EgressRefusals = time.Since(began), network.refusals
+	result.EgressRefusals = network.refusals
 	// A command that meets ENOSPC often exits before the next reading.
 	if outcome.KilledBy == "" && disk.filled() {
 		outcome.KilledBy = sandbox.KilledDisk
@@ -100,6 +103,9 @@ func (s *instance) prepare(command sandbox.Command) (job guestlink.Job, timeout 
 	if err := s.revive(); err != nil {
 		return job, 0, err
 	}
+	if command.Network && s.link.NoLoopback() {
+		return job, 0, sandbox.ErrRejected.Errorf("this sandbox has no network namespace, and so no egress; the operator must let its pod add CAP_SYS_ADMIN")
+	}
 	if err := s.volume.BeginCommand(s.life); err != nil {
 		return job, 0, err
 	}
@@ -142,7 +148,7 @@ type answer struct {
 
 // supervise runs a job until its whole process tree has ended. Every deadline
 // here is on the node's own clock.
-func (s *instance) supervise(e *execution, job guestlink.Job, timedOut <-chan time.Time, disk *diskWatch) (guestlink.Outcome, error) {
+func (s *instance) supervise(e *execution, job guestlink.Job, timedOut <-chan time.Time) (guestlink.Outcome, error) {
 	// A command that was cancelled while it was being prepared must not start.
 	if reason := e.killReason(); reason != "" {
 		return guestlink.Outcome{KilledBy: reason}, nil
@@ -156,7 +162,7 @@ func (s *instance) supervise(e *execution, job guestlink.Job, timedOut <-chan ti
 		answered <- answer{outcome, err}
 	}()
 
-	a, ended := s.awaitEnd(e, timedOut, disk, answered)
+	a, ended := s.awaitEnd(e, timedOut, answered)
 	if !ended {
 		// A throttled guest would be slow even to kill.
 		throttleErr := s.machine.Throttle(false)
@@ -193,9 +199,7 @@ func (s *instance) supervise(e *execution, job guestlink.Job, timedOut <-chan ti
 }
 
 // awaitEnd returns the guest's answer, or false once the command must be killed.
-func (s *instance) awaitEnd(e *execution, timedOut <-chan time.Time, disk *diskWatch, answered <-chan answer) (answer, bool) {
-	poll := time.NewTicker(diskPollInterval)
-	defer poll.Stop()
+func (s *instance) awaitEnd(e *execution, timedOut <-chan time.Time, answered <-chan answer) (answer, bool) {
 	for {
 		select {
 		case a := <-answered:
@@ -206,10 +210,6 @@ func (s *instance) awaitEnd(e *execution, timedOut <-chan time.Time, disk *diskW
 			e.kill(sandbox.KilledTimeout)
 		case <-s.life.Done():
 			e.kill(s.ending().reason)
-		case <-poll.C:
-			if disk.filled() {
-				e.kill(sandbox.KilledDisk)
-			}
 		}
 	}
 }

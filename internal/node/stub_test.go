@@ -25,6 +25,7 @@ type program func(*process)
 
 // stubDriver makes machines whose guest is a goroutine.
 type stubDriver struct {
+	bootsOnce bool
 	reusesVolumes bool
 
 	mu       sync.Mutex
@@ -82,7 +83,7 @@ func (*stubDriver) Footprint(limits sandbox.Limits) driver.Footprint {
 	return driver.Footprint{MemoryBytes: int64(limits.MemoryBytes), Tasks: limits.PIDsMax, DiskBytes: int64(limits.WorkspaceBytes)}
 }
 
-func (d *stubDriver) Create(ctx context.Context, _ sandbox.Digest, _ sandbox.Limits, _ string) (driver.Machine, error) {
+func (d *stubDriver) Create(ctx context.Context, _ driver.Order) (driver.Machine, error) {
 	if err := d.call(ctx, "Create"); err != nil {
 		return nil, err
 	}
@@ -164,6 +165,8 @@ func (m *stubMachine) Halt() (string, error) {
 	m.update(func(s *machineState) { s.guest = nil })
 	return "stopped in " + hostPath, m.driver.call(context.Background(), "Halt")
 }
+
+func (m *stubMachine) Reboots() bool { return !m.driver.bootsOnce }
 
 func (m *stubMachine) Remove() error {
 	err := m.driver.call(context.Background(), "Remove")

@@ -62,6 +62,7 @@ type Spec struct {
 	// makes it at first use, and keeps it until [Supervision.DeleteVolume]. While
 	// another live sandbox has it, provisioning is [ErrConflict].
 	VolumeID string `json:"volume_id,omitempty"`
+	Pod      Pod    `json:"pod,omitzero"`
 }
 
 // Handle names a live sandbox.
@@ -120,6 +121,7 @@ func (s Spec) Validate() error {
 		volume,
 		s.ImageDigest.Validate(),
 		s.Limits.Validate(HardCeilings()),
+		s.Pod.Requests.Validate(s.Limits),
 		onQuota,
 		ValidateEnvironment(s.Environment),
 		filter,

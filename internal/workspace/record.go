@@ -24,6 +24,9 @@ var (
 	slotBytes   = int64(binary.Size(portWrite{}))
 )
 
+// RecordBytes returns the room that a workspace takes in its state directory.
+func RecordBytes() int64 { return headerBytes + recordSlots*slotBytes }
+
 type recordHeader struct {
 	Version [len(recordVersion)]byte
 	// Writes counts the slots ever filled.
@@ -70,7 +73,7 @@ func openRecord(state *os.File) (*record, error) {
 }
 
 func (r *record) load() bool {
-	content := bufio.NewReader(io.NewSectionReader(r.file, 0, headerBytes+recordSlots*slotBytes))
+	content := bufio.NewReader(io.NewSectionReader(r.file, 0, RecordBytes()))
 	if binary.Read(content, binary.LittleEndian, &r.header) != nil || string(r.header.Version[:]) != recordVersion {
 		return false
 	}
@@ -92,7 +95,7 @@ func (r *record) reset(state *os.File) error {
 	}
 	r.header = recordHeader{Version: [len(recordVersion)]byte([]byte(recordVersion)), CompleteFrom: now}
 	// Some network file systems can't allot room ahead.
-	if err := unix.Fallocate(fd(r.file), 0, 0, headerBytes+recordSlots*slotBytes); err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
+	if err := unix.Fallocate(fd(r.file), 0, 0, RecordBytes()); err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
 		return err
 	}
 	return r.store(0, r.header)

@@ -30,6 +30,8 @@ type Config struct {
 	Shared bool
 	// Durable makes each call that changes files, and EndCommand, wait for the disk.
 	Durable bool
+	// InMemory says that the volume is a tmpfs, where a kernel in between would hide that.
+	InMemory bool
 }
 
 // Workspace implements [sandbox.Workspace] on a directory. It is safe for
@@ -79,7 +81,7 @@ func (w *Workspace) open() error {
 	if err := unix.Fstatfs(fd(state), &volume); err != nil {
 		return err
 	}
-	w.inMemory = volume.Type == unix.TMPFS_MAGIC
+	w.inMemory = w.config.InMemory || volume.Type == unix.TMPFS_MAGIC
 	if err := sweepStaged(state); err != nil {
 		return err
 	}
@@ -119,7 +121,8 @@ func (w *Workspace) commit() error {
 		return err
 	}
 	defer state.Close()
-	return unix.Syncfs(fd(state))
+	// Linux never passes syncfs to a FUSE server. The quota layer takes an fsync here to mean it.
+	return errors.Join(unix.Syncfs(fd(state)), state.Sync())
 }
 
 // finishChange is the last step of a call that changes files, and returns its error.

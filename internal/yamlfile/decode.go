@@ -147,7 +147,7 @@ func (d *decoder) decodeMapping(node *yaml.Node, into reflect.Value, setting str
 	firstLine := map[string]int{}
 	for i := 0; i < len(node.Content); i += 2 {
 		key, value := node.Content[i], node.Content[i+1]
-		if key.Kind != yaml.ScalarNode || len(key.Value) > 80 || !namePattern.MatchString(key.Value) {
+		if key.Kind != yaml.ScalarNode || !isName(key.Value, into.Kind() == reflect.Map) {
 			return d.errorf(key, "%.80q is not a name that %s could hold; write it out, in letters, digits and _", key.Value, subject)
 		}
 		if line, repeated := firstLine[key.Value]; repeated {
@@ -185,4 +185,12 @@ func fieldNamed(parent reflect.Value, wanted string) (reflect.Value, []string) {
 		}
 	}
 	return reflect.Value{}, names
+}
+
+// isName also admits, as a map's key, what Kubernetes does as a label's.
+func isName(text string, inMap bool) bool {
+	if inMap {
+		return len(text) <= 317 && namePattern.MatchString(strings.NewReplacer(".", "_", "/", "_").Replace(text))
+	}
+	return len(text) <= 80 && namePattern.MatchString(text)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
+	"github.com/glovebox-sh/glovebox/internal/control/images"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -28,6 +29,7 @@ type ClassSpec struct {
 	Mechanism    sandbox.Mechanism `json:"mechanism,omitempty" yaml:"mechanism" doc:"One of the operator's. The default is the operator's own."`
 	RuntimeClass string            `json:"runtime_class,omitempty" yaml:"runtime_class" doc:"Only with the mechanism kubernetes."`
 	GPUs         int64             `json:"gpus,omitempty" yaml:"gpus" doc:"Only with the mechanism kubernetes."`
+	Requests     RequestsSpec      `json:"requests,omitzero" yaml:"requests" doc:"What the cluster's scheduler sets aside, at most the limits. Only with the mechanism kubernetes."`
 	Limits       LimitsSpec        `json:"limits,omitzero" yaml:"limits" doc:"One that is left out takes the operator's value."`
 	Workspace    WorkspaceMode     `json:"workspace,omitempty" yaml:"workspace" enum:"ephemeral,shared,dedicated" default:"ephemeral"`
 	NodePool     string            `json:"node_pool,omitempty" yaml:"node_pool" default:"default"`
@@ -49,6 +51,12 @@ type LimitsSpec struct {
 	FilesChangedMax    *int64 `json:"files_changed_max,omitempty" yaml:"files_changed_max"`
 	StartBudgetSeconds *int64 `json:"start_budget_seconds,omitempty" yaml:"start_budget_seconds"`
 	LifetimeSeconds    *int64 `json:"lifetime_seconds,omitempty" yaml:"lifetime_seconds" doc:"No configuration's maximum_lifetime can be longer."`
+}
+
+// RequestsSpec is [sandbox.Requests], either of which may be left out.
+type RequestsSpec struct {
+	CPUMillicores *int64 `json:"cpu_millicores,omitempty" yaml:"cpu_millicores"`
+	MemoryBytes   *Size  `json:"memory_bytes,omitempty" yaml:"memory_bytes"`
 }
 
 // over fills in the defaults, lowered so that giving one limit never makes another wrong.
@@ -75,6 +83,7 @@ func (tx *change) draftClass(ctx context.Context, spec ClassSpec) (draft store.R
 		Mechanism:    cmp.Or(spec.Mechanism, settings.Mechanism),
 		RuntimeClass: spec.RuntimeClass,
 		GPUs:         spec.GPUs,
+		Requests:     sandbox.Requests{CPUMillicores: valueOr(spec.Requests.CPUMillicores, 0), MemoryBytes: spec.Requests.MemoryBytes.bytesOr(0)},
 		Limits:       spec.Limits.over(settings.Limits),
 		Workspace:    cmp.Or(spec.Workspace, Ephemeral),
 		NodePool:     cmp.Or(spec.NodePool, config.DefaultPool),
@@ -83,6 +92,7 @@ func (tx *change) draftClass(ctx context.Context, spec ClassSpec) (draft store.R
 		checkName("name", spec.Name),
 		checkMechanism(class, settings),
 		refuseNamed("limits.", class.Limits.Validate(settings.Ceilings)),
+		refuseNamed("requests.", class.Requests.Validate(class.Limits)),
 		oneOf("workspace", class.Workspace, Ephemeral, Shared, Dedicated),
 		tx.checkPool(class.NodePool),
 	); err != nil {
@@ -90,6 +100,12 @@ func (tx *change) draftClass(ctx context.Context, spec ClassSpec) (draft store.R
 	}
 	if class.ImageDigest, err = tx.resolveImage(ctx, class.Image); err != nil {
 		return draft, err
+	}
+	if class.Mechanism == sandbox.Kubernetes {
+		class.RuntimeClass = cmp.Or(class.RuntimeClass, settings.Kubernetes.RuntimeClass)
+		if err := refuseNamed("", settings.Kubernetes.Check(class.Pod())); err != nil {
+			return draft, err
+		}
 	}
 	if spec.ImageDigest != "" && spec.ImageDigest != class.ImageDigest {
 		return draft, fault.Field("image_digest", "is %.80q, but the image %q is now %s; remove it, or give it as the image", spec.ImageDigest, class.Image, class.ImageDigest)
@@ -112,10 +128,10 @@ func checkMechanism(class Class, settings *config.Settings) error {
 		return fault.Field("runtime_class", "needs the mechanism %q, and this class has %q; leave it out", sandbox.Kubernetes, class.Mechanism)
 	case class.GPUs != 0 && !onKubernetes:
 		return fault.Field("gpus", "needs the mechanism %q, and this class has %q; leave it out", sandbox.Kubernetes, class.Mechanism)
+	case class.Requests != sandbox.Requests{} && !onKubernetes:
+		return fault.Field("requests", "needs the mechanism %q, and this class has %q; leave it out", sandbox.Kubernetes, class.Mechanism)
 	case class.GPUs < 0 || class.GPUs > maxGPUs:
 		return fault.Field("gpus", "is %d; it must be from 0 to %d", class.GPUs, maxGPUs)
-	case class.RuntimeClass != "":
-		return checkName("runtime_class", class.RuntimeClass)
 	}
 	return nil
 }
@@ -127,7 +143,7 @@ func (tx *change) checkPool(pool string) error {
 	}
 	var pools []string
 	for _, node := range tx.catalog.settings.Nodes {
-		pools = append(pools, node.Pool)
+		pools = append(pools, node.AllPools()...)
 	}
 	if pools == nil {
 		pools = []string{config.DefaultPool}
@@ -159,4 +175,15 @@ func readClass(r store.Revision) (class Class, err error) {
 // Reference returns "name@revision".
 func (c Class) Reference() string {
 	return store.RevisionKey{Name: c.Name, Number: c.Revision}.String()
+}
+
+// Pod returns what a node needs of a class on Kubernetes.
+func (c Class) Pod() sandbox.Pod {
+	if c.Mechanism != sandbox.Kubernetes {
+		return sandbox.Pod{}
+	}
+	return sandbox.Pod{
+		Repository: images.Repository(c.Image), RuntimeClass: c.RuntimeClass, NodePool: c.NodePool,
+		GPUs: c.GPUs, Requests: c.Requests, SharedVolume: c.Workspace == Shared,
+	}
 }

@@ -46,6 +46,7 @@ type Class struct {
 	Mechanism    sandbox.Mechanism `json:"mechanism"`
 	RuntimeClass string            `json:"runtime_class,omitempty"`
 	GPUs         int64             `json:"gpus,omitempty"`
+	Requests     sandbox.Requests  `json:"requests,omitzero"`
 	Limits       sandbox.Limits    `json:"limits"`
 	Workspace    WorkspaceMode     `json:"workspace"`
 	NodePool     string            `json:"node_pool"`

@@ -14,7 +14,8 @@ type Fleet []*Node
 
 // Node is an execution service.
 type Node struct {
-	ID, Pool string
+	ID    string
+	Pools []string
 
 	client atomic.Pointer[sandbox.Node]
 	silent atomic.Bool
@@ -47,9 +48,11 @@ func (f Fleet) Client(nodeID string) (sandbox.Node, error) {
 func (f Fleet) Candidates(pool string) []string {
 	var answering, silent []string
 	for _, i := range rand.Perm(len(f)) {
-		if n := f[i]; n.Pool == pool && n.silent.Load() {
+		switch n := f[i]; {
+		case !slices.Contains(n.Pools, pool):
+		case n.silent.Load():
 			silent = append(silent, n.ID)
-		} else if n.Pool == pool {
+		default:
 			answering = append(answering, n.ID)
 		}
 	}
@@ -58,7 +61,7 @@ func (f Fleet) Candidates(pool string) []string {
 
 // Excludes reports whether a node is known, and is in another pool.
 func (f Fleet) Excludes(pool, nodeID string) bool {
-	return slices.ContainsFunc(f, func(n *Node) bool { return n.ID == nodeID && n.Pool != pool })
+	return slices.ContainsFunc(f, func(n *Node) bool { return n.ID == nodeID && !slices.Contains(n.Pools, pool) })
 }
 
 // Images returns the image port of each node that has a client.

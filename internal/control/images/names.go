@@ -41,6 +41,19 @@ func FullName(text string) string {
 	return ref.Name()
 }
 
+// Repository returns a name with its registry and without its tag or digest, as a
+// cluster's runtime spells it. It returns "" for what is not a name.
+func Repository(text string) string {
+	ref, err := parseName(text)
+	if err != nil {
+		return ""
+	}
+	if repository := ref.Context(); repository.RegistryStr() == name.DefaultRegistry {
+		return "docker.io/" + repository.RepositoryStr()
+	}
+	return ref.Context().Name()
+}
+
 // digestPrefix returns text with its scheme, if it could start a digest.
 func digestPrefix(text string) (string, bool) {
 	hex, hasScheme := strings.CutPrefix(text, digestScheme)

@@ -1,7 +1,6 @@
 package plane
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 
@@ -17,7 +16,7 @@ func (p *Plane) listNodes() error {
 	settings := p.config.Settings
 	if len(settings.Nodes) == 0 {
 		id, err := p.config.Data.NodeID()
-		p.nodes = fleet.Fleet{{ID: id, Pool: config.DefaultPool}}
+		p.nodes = fleet.Fleet{{ID: id, Pools: []string{config.DefaultPool}}}
 		p.child = &child{plane: p, node: p.nodes[0]}
 		return err
 	}
@@ -27,7 +26,7 @@ func (p *Plane) listNodes() error {
 			return err
 		}
 		p.undo = append(p.undo, func() error { hangUp(); return nil })
-		node := &fleet.Node{ID: remote.ID, Pool: cmp.Or(remote.Pool, config.DefaultPool)}
+		node := &fleet.Node{ID: remote.ID, Pools: remote.AllPools()}
 		node.Connect(client)
 		p.nodes, p.credentials[node.ID] = append(p.nodes, node), credential
 	}

@@ -34,7 +34,7 @@ func TestConfigurations(t *testing.T) {
 		"a workspace doesn't draw a class out of its pool": func(f *fixture) {
 			settings := config.Default()
 			settings.Mechanism, settings.Nodes = sandbox.Fake, slices.Grow(settings.Nodes, 2)[:2]
-			settings.Nodes[0].Pool, settings.Nodes[1].Pool, f.config.Nodes[1].Pool = "default", "secure", "secure"
+			settings.Nodes[0].Pool, settings.Nodes[1].Pool, f.config.Nodes[1].Pools = "default", "secure", []string{"secure"}
 			c, err := catalog.Open(f.ctx, f.db, settings, hostImage{})
 			f.must(err)
 			f.apply(c, "{kind: Class, name: s, workspace: dedicated, node_pool: secure}\n---\n{kind: Configuration, name: s, class: s, policy: default}")

@@ -68,7 +68,7 @@ func newFixture(t *testing.T, db *store.Store) *fixture {
 	f.must(err)
 	var nodes fleet.Fleet
 	for _, id := range []string{"a", "b"} {
-		node := &fleet.Node{ID: id, Pool: config.DefaultPool}
+		node := &fleet.Node{ID: id, Pools: []string{config.DefaultPool}}
 		f.nodes[id] = &flakyNode{Node: fake.NewNode(), volumes: map[string]bool{}}
 		node.Connect(f.nodes[id])
 		nodes = append(nodes, node)

@@ -107,7 +107,7 @@ func (s *Service) prepare(ctx context.Context, node sandbox.Node, box Sandbox) (
 	return sandbox.Spec{
 		EnvironmentID: box.ID, TenantID: box.Tenant, RunID: box.RunID, LeaseEpoch: box.LeaseEpoch, VolumeID: box.VolumeID,
 		Mechanism: class.Mechanism, ImageDigest: class.ImageDigest, Limits: class.Limits, OnQuota: policy.Filesystem.OnQuota,
-		Egress: box.Snapshot.Egress, Environment: variables, Filter: policy.Process.InnerFilter,
+		Egress: box.Snapshot.Egress, Environment: variables, Filter: policy.Process.InnerFilter, Pod: class.Pod(),
 	}, err
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/glovebox-sh/glovebox/internal/guest/loopback"
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
@@ -46,7 +47,7 @@ func Start() (stream *os.File, boot guestwire.Boot, err error) {
 		unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}),
 		// Linux sizes this by its memory, and pids_max may be more.
 		unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}),
-		raiseLoopback(),
+		loopback.Up(),
 		enterImage(boot),
 	)
 }
@@ -109,18 +110,4 @@ func meetNode() (*os.File, guestwire.Boot, error) {
 	}
 	err = frames.Expect(guestwire.FrameBoot, &boot)
 	return port, boot, err
-}
-
-func raiseLoopback() error {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP)
-	return os.NewSyscallError("raising loopback", unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request))
 }

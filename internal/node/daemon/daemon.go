@@ -16,6 +16,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/datadir"
 	"github.com/glovebox-sh/glovebox/internal/node"
+	"github.com/glovebox-sh/glovebox/internal/node/driver"
 	"github.com/glovebox-sh/glovebox/internal/node/driver/local"
 	"github.com/glovebox-sh/glovebox/internal/node/home"
 	"github.com/glovebox-sh/glovebox/internal/node/image"
@@ -51,7 +52,8 @@ func confine(settings nodewire.Settings, args []string, inherited ...*os.File) e
 			return err
 		}
 	}
-	if settings.Mechanisms[0] == sandbox.Fake {
+	// Neither runs anything on this machine.
+	if first := settings.Mechanisms[0]; first == sandbox.Fake || first == sandbox.Kubernetes {
 		return nil
 	}
 	return privilege.Confine(args, inherited...)
@@ -80,6 +82,9 @@ func (d *daemon) run() error {
 	}
 	if d.settings.Mechanisms[0] == sandbox.Fake {
 		return d.serveAndReap(ctx, fake.NewNode(), func() error { return nil })
+	}
+	if d.settings.Mechanisms[0] == sandbox.Kubernetes {
+		return d.runOnCluster(ctx)
 	}
 	return d.runDrivers(ctx, data, volumes)
 }
@@ -115,8 +120,13 @@ func (d *daemon) runDrivers(ctx context.Context, data datadir.Dir, volumes strin
 	if err != nil {
 		return data.Explain(err)
 	}
+	return d.serveDrivers(ctx, images, node.Host{Size: size, FreeDisk: own.FreeDisk}, drivers...)
+}
+
+func (d *daemon) serveDrivers(ctx context.Context, images sandbox.Images, host node.Host, drivers ...driver.Driver) error {
+	settings := d.settings
 	service := node.New(node.Config{
-		Drivers: drivers, Images: images, Host: node.Host{Size: size, FreeDisk: own.FreeDisk},
+		Drivers: drivers, Images: images, Host: host,
 		Ceilings: settings.Ceilings, Capacity: settings.Capacity, Production: settings.Production, Log: d.log,
 		Egress: settings.Egress.Listed, EgressOptions: settings.Egress.Options(),
 	})

@@ -53,6 +53,6 @@ func (d *daemon) openDriver(ctx context.Context, mechanism sandbox.Mechanism, ho
 	case sandbox.Docker:
 		return docker.New(ctx, host, d.settings.Docker, d.log)
 	default:
-		return nil, fmt.Errorf("this release has no driver for the mechanism %q; use %q", mechanism, sandbox.GVisor)
+		return nil, fmt.Errorf("the mechanism %q can't share a node with %q; run it on nodes of its own", mechanism, d.settings.Mechanisms[0])
 	}
 }

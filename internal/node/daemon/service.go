@@ -17,10 +17,10 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
 )
 
-// RunService runs the node that a settings file describes. A dataDir that is not
-// empty wins over the file's.
-func RunService(configFile, dataDir string, log *slog.Logger) error {
-	settings, err := loadService(configFile)
+// RunService runs the node that a settings file describes. A dataDir or an id
+// that is not empty wins over the file's.
+func RunService(configFile, dataDir, id string, log *slog.Logger) error {
+	settings, err := loadService(configFile, id)
 	if err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func RunService(configFile, dataDir string, log *slog.Logger) error {
 	d.settings.NodeID = settings.Node.ID
 	// The confined process has no environment, and may look like root, so it
 	// couldn't work out the default directory.
-	if err := confine(d.settings, []string{"--config", configFile, "--data-dir", dataDir}); err != nil {
+	if err := confine(d.settings, []string{"--config", configFile, "--data-dir", dataDir, "--id", settings.Node.ID}); err != nil {
 		return err
 	}
 	if err := d.connect(settings); err != nil {
@@ -42,12 +42,16 @@ func RunService(configFile, dataDir string, log *slog.Logger) error {
 	return d.run()
 }
 
-func loadService(path string) (*config.Settings, error) {
+func loadService(path, id string) (*config.Settings, error) {
 	// The confined process reads it again.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("the settings file %q is not a regular file; check the path", path)
 	}
-	settings, err := config.Load(path)
+	var overrides []config.Override
+	if id != "" {
+		overrides = append(overrides, config.Override{Setting: "node.id", Origin: "--id", Apply: func(s *config.Settings) { s.Node.ID = id }})
+	}
+	settings, err := config.Load(path, overrides...)
 	if err != nil {
 		return nil, err
 	}

@@ -22,16 +22,25 @@ type Driver interface {
 	// Footprint says what a machine under these limits may take from the host.
 	Footprint(limits sandbox.Limits) Footprint
 
-	// Create sets up a machine, ready to boot. It knows nothing of the machine's
-	// owner or environment, so that a machine can be made before it is claimed.
-	//
-	// A volumeID names a persistent volume, which is made at first use. While
-	// another machine has it, even one of a node that has just died, Create waits.
-	Create(ctx context.Context, image sandbox.Digest, limits sandbox.Limits, volumeID string) (Machine, error)
+	// Create sets up a machine, ready to boot.
+	Create(ctx context.Context, order Order) (Machine, error)
 
 	// DeleteVolume erases a persistent volume, if it exists. The caller sees to
 	// it that no machine has the volume or is being created on it.
 	DeleteVolume(volumeID string) error
+}
+
+// Order describes a machine. It says nothing of the machine's owner or environment,
+// so that a machine can be made before it is claimed.
+type Order struct {
+	// SandboxID is for what an operator may look at.
+	SandboxID string
+	Image     sandbox.Digest
+	Limits    sandbox.Limits
+	// VolumeID names a persistent volume, which is made at first use. While
+	// another machine has it, even one of a node that has just died, Create waits.
+	VolumeID string
+	Pod      sandbox.Pod
 }
 
 // Footprint is the most that one machine may take from its host.
@@ -60,6 +69,9 @@ type Machine interface {
 	// the runtime's last words, which are for the operator's log alone. A machine
 	// that isn't running halts without error.
 	Halt() (log string, err error)
+
+	// Reboots is false for a machine whose volume is out of reach once it has halted.
+	Reboots() bool
 
 	// Remove halts the machine and erases its volume, unless that is persistent.
 	// After an error it may be called again.

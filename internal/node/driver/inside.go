@@ -7,9 +7,6 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
-// MaxOpenFiles is each process's limit on descriptors in a sandbox.
-const MaxOpenFiles = 16384
-
 // Scratch is a tmpfs that every sandbox has.
 type Scratch struct {
 	Path  string

@@ -21,6 +21,7 @@ type Link struct {
 	session *yamux.Session
 	// refreshing holds a token during a refresh, so that they take few streams.
 	refreshing chan struct{}
+	noLoopback bool
 }
 
 // Open waits for the guest on conn to answer, and takes ownership of conn.
@@ -60,8 +61,12 @@ func (l *Link) greet() error {
 	if hello.Major != guestwire.Major {
 		return fmt.Errorf("the guest speaks protocol %d and the node %d; install all four programs from one release", hello.Major, guestwire.Major)
 	}
+	l.noLoopback = hello.NoLoopback
 	return nil
 }
+
+// NoLoopback says that commands can't reach the guest's relay.
+func (l *Link) NoLoopback() bool { return l.noLoopback }
 
 // Closed returns a channel that is closed when the session has ended.
 func (l *Link) Closed() <-chan struct{} { return l.session.CloseChan() }

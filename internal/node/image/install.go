@@ -24,9 +24,14 @@ func (s *Store) InstallImage(ctx context.Context, digest sandbox.Digest, blobs i
 	}
 	s.reclaimStaging()
 
+	return receive(ctx, digest, blobs, s.install)
+}
+
+// receive runs install, and returns its error as it may cross the port.
+func receive(ctx context.Context, digest sandbox.Digest, blobs io.Reader, install func(context.Context, *sandbox.Image, *blobStream) error) (sandbox.Image, error) {
 	source := &sourceReader{ctx: ctx, r: blobs}
 	image := sandbox.Image{Digest: digest}
-	switch err := s.install(ctx, &image, newBlobStream(source)); {
+	switch err := install(ctx, &image, newBlobStream(source)); {
 	case err == nil:
 		return image, nil
 	case ctx.Err() != nil:
@@ -40,28 +45,39 @@ func (s *Store) InstallImage(ctx context.Context, digest sandbox.Digest, blobs i
 }
 
 func (s *Store) install(ctx context.Context, image *sandbox.Image, blobs *blobStream) error {
-	manifest, err := readManifest(blobs, image.Digest)
+	eachLayer, err := readHead(blobs, image)
 	if err != nil {
 		return err
+	}
+	return s.build(nameOf(image.Digest), image, func(root *tree) error { return eachLayer(ctx, newUnpacker(root, s.limits).unpackLayer) })
+}
+
+// A layerReader reads one layer's blob to its end.
+type layerReader func(ctx context.Context, blob io.Reader, diffID sandbox.Digest) error
+
+// readHead reads what comes before the layers, and returns a function that reads the rest.
+func readHead(blobs *blobStream, image *sandbox.Image) (eachLayer func(context.Context, layerReader) error, _ error) {
+	manifest, err := readManifest(blobs, image.Digest)
+	if err != nil {
+		return nil, err
 	}
 	config, err := readConfig(blobs, manifest)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	image.Environment = config.Config.Env
-	return s.build(nameOf(image.Digest), image, func(root *tree) error {
-		unpacker := newUnpacker(root, s.limits)
+	return func(ctx context.Context, read layerReader) error {
 		for i, layer := range manifest.Layers {
 			blob, err := blobs.next(layer)
 			if err != nil {
 				return err
 			}
-			if err := unpacker.unpackLayer(ctx, blob, config.RootFS.DiffIDs[i]); err != nil {
+			if err := read(ctx, blob, config.RootFS.DiffIDs[i]); err != nil {
 				return err
 			}
 		}
 		return blobs.end()
-	})
+	}, nil
 }
 
 // build has fill write a root file system in staging, prepares it for

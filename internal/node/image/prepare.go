@@ -7,19 +7,12 @@ import (
 	"io"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
-)
-
-// Root's home is the workspace too, because without root on the host, commands
-// run as a uid 0 that has no capabilities.
-const (
-	ownUsers  = "root:x:0:0:root:/workspace:/bin/sh\nsandbox:x:1000:1000:sandbox:/workspace:/bin/sh\n"
-	ownGroups = "root:x:0:\nsandbox:x:1000:\n"
+	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
 // A fixture is a file that Glovebox adds to an image.
@@ -47,13 +40,11 @@ var mountPoints = []fixture{
 
 // etcFixtures returns what goes in /etc, given the image's own account files.
 func etcFixtures(users, groups string) []fixture {
-	return []fixture{
-		fileFixture("etc/passwd", mergeAccounts(ownUsers, users)),
-		fileFixture("etc/group", mergeAccounts(ownGroups, groups)),
-		fileFixture("etc/hosts", "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.0.1\tsandbox\n"),
-		fileFixture("etc/hostname", "sandbox\n"),
-		fileFixture("etc/resolv.conf", ""),
+	var fixtures []fixture
+	for _, file := range guestwire.EtcFiles(users, groups) {
+		fixtures = append(fixtures, fileFixture(file.Path, file.Text))
 	}
+	return fixtures
 }
 
 // prepare gives a root what every sandbox relies on, whatever the image had there.
@@ -132,21 +123,4 @@ func readAccounts(t *tree, name string) (string, error) {
 		return "", sandbox.ErrRejected.Errorf("the image's /%s is over %s; rebuild the image", name, sandbox.Bytes(maxAccountFileBytes))
 	}
 	return string(data), err
-}
-
-// mergeAccounts returns our lines of a passwd or group file, and then the
-// image's, apart from those that claim one of our names or ids.
-func mergeAccounts(ours, theirs string) string {
-	var merged strings.Builder
-	merged.WriteString(ours)
-	for line := range strings.SplitSeq(theirs, "\n") {
-		fields := strings.Split(strings.TrimSpace(line), ":")
-		if len(fields) < 3 || fields[0] == "root" || fields[0] == "sandbox" {
-			continue
-		}
-		if id, err := strconv.ParseUint(fields[2], 10, 32); err == nil && id != 0 && id != 1000 {
-			merged.WriteString(line + "\n")
-		}
-	}
-	return merged.String()
 }

@@ -86,8 +86,8 @@ func TestAccountsAreMerged(t *testing.T) {
 	))
 	wantTree(t, root, listing{
 		"usr": "/", "usr/share": "/", "usr/share/passwd": users,
-		"etc/passwd": ownUsers + daemon,
-		"etc/group":  ownGroups + "staff:x:50:daemon\n",
+		"etc/passwd": "root:x:0:0:root:/workspace:/bin/sh\nsandbox:x:1000:1000:sandbox:/workspace:/bin/sh\n" + daemon,
+		"etc/group":  "root:x:0:\nsandbox:x:1000:\nstaff:x:50:daemon\n",
 	})
 }
 

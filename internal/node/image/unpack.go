@@ -32,8 +32,14 @@ func newUnpacker(t *tree, l limits) *unpacker {
 	return &unpacker{tree: t, budget: budget{limits: l, disk: int(t.dir.Fd())}, buffer: make([]byte, bufferBytes)}
 }
 
-// unpackLayer applies a blob, and reads it to its end so that it is verified.
 func (u *unpacker) unpackLayer(ctx context.Context, blob io.Reader, diffID sandbox.Digest) error {
+	err := readLayer(ctx, blob, diffID, &u.budget, u.apply)
+	u.fresh = newPathSet()
+	return err
+}
+
+// readLayer passes a blob's entries to apply, and reads it to its end so that it is verified.
+func readLayer(ctx context.Context, blob io.Reader, diffID sandbox.Digest, budget *budget, apply func(*tar.Header, io.Reader) error) error {
 	compressed := bufio.NewReaderSize(blob, bufferBytes)
 	// The diff id says whether the guess was right. A failure comes again at the next read.
 	magic, _ := compressed.Peek(compression.MagicBytes)
@@ -42,7 +48,7 @@ func (u *unpacker) unpackLayer(ctx context.Context, blob io.Reader, diffID sandb
 		return unreadable(err)
 	}
 	defer inflated.Close()
-	layer := verify(&meter{ctx: ctx, r: inflated, budget: &u.budget}, diffID, "the content of a layer")
+	layer := verify(&meter{ctx: ctx, r: inflated, budget: budget}, diffID, "the content of a layer")
 
 	archive := tar.NewReader(layer)
 	for {
@@ -53,7 +59,7 @@ func (u *unpacker) unpackLayer(ctx context.Context, blob io.Reader, diffID sandb
 		if err != nil {
 			return unreadable(err)
 		}
-		if err := u.apply(header, archive); err != nil {
+		if err := apply(header, archive); err != nil {
 			return blame(header, err)
 		}
 	}
@@ -62,7 +68,6 @@ func (u *unpacker) unpackLayer(ctx context.Context, blob io.Reader, diffID sandb
 			return unreadable(err)
 		}
 	}
-	u.fresh = newPathSet()
 	return nil
 }
 

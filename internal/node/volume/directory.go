@@ -65,6 +65,8 @@ type directory struct {
 	lock       *os.File
 	floorBytes int64
 	ephemeral  bool
+	// ownFileSystem says that the file system holds nothing else, so that its own counts will do.
+	ownFileSystem bool
 
 	mu sync.Mutex
 	// usage stands until staleAt.
@@ -92,6 +94,9 @@ func (d *directory) measure(ctx context.Context, v *Volume) error {
 	start := time.Now()
 	if start.Before(d.staleAt) {
 		return nil
+	}
+	if d.ownFileSystem {
+		return d.count(v)
 	}
 	usage, err := v.Measure(ctx)
 	if err != nil {
@@ -150,6 +155,9 @@ func (d *directory) exhausted(v *Volume) ([]sandbox.DiskResource, error) {
 	host, err := statfs(v.mountPoint)
 	if err != nil {
 		return exhausted, err
+	}
+	if d.ownFileSystem {
+		exhausted = append(exhausted, usedUp(host)...)
 	}
 	if free := freeBytes(host); free < d.floorBytes && (d.usage.Bytes > d.began.Bytes || free < d.freeAtBeginning-unseenGrowthBytes) {
 		exhausted = append(exhausted, sandbox.DiskHost)

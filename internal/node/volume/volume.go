@@ -9,6 +9,8 @@
 // A persistent volume lives in a [Store], as a named image with a journal. Without
 // root it is a plain directory, the one kind of volume whose quota is not hard.
 // So is any volume that a node without root must show to a daemon.
+//
+// In a pod, the cluster mounts the volume, and the files sidecar calls [Adopt].
 package volume
 
 import (
@@ -23,12 +25,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 	"github.com/glovebox-sh/glovebox/internal/workspace"
 )
 
 // The directories of a volume.
 const (
-	workspaceDirectory = "workspace"
+	workspaceDirectory = guestwire.WorkspaceDirectory
 	stateDirectory     = "state"
 )
 
@@ -68,6 +71,7 @@ type Volume struct {
 	identity   fs.FileInfo
 
 	persistent, reused bool
+	shared, inMemory   bool
 	unmounted          bool
 }
 
@@ -120,6 +124,7 @@ func (v *Volume) openWorkspace(owner int) error {
 	}
 	v.Workspace, err = workspace.Open(workspace.Config{
 		Root: root, State: state, UID: owner, GID: owner, HashBudget: v.quota.Bytes, Durable: v.persistent,
+		Shared: v.shared, InMemory: v.inMemory,
 	})
 	return err
 }
@@ -184,7 +189,8 @@ func usedUp(usage *unix.Statfs_t) []sandbox.DiskResource {
 	if freeBytes(usage) <= fullSlackBytes {
 		exhausted = append(exhausted, sandbox.DiskBytes)
 	}
-	if usage.Ffree == 0 {
+	// A file system reports a total of zero for what it doesn't limit.
+	if usage.Files > 0 && usage.Ffree == 0 {
 		exhausted = append(exhausted, sandbox.DiskInodes)
 	}
 	return exhausted

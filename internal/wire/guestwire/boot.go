@@ -14,6 +14,10 @@ const (
 	// AsInit has a bare Linux kernel, with the stream on its one virtio-serial port.
 	// Before the session begins the guest sends Hello, and the node answers with [Boot].
 	AsInit Platform = "init"
+	// InPod has [AttachSocket] for the stream, and the sandbox's id and the node's public
+	// key, in base64, as its arguments. It is root, with the capabilities to confine
+	// another user and, if the cluster grants them, to make namespaces and mounts.
+	InPod Platform = "pod"
 )
 
 // TetherSocket is where a guest in a container connects as its first act. That
@@ -43,3 +47,20 @@ type Boot struct {
 	// takes a descriptor on the host.
 	CachedFiles int64 `cbor:"cached_files"`
 }
+
+// PodUser is the uid and gid of commands in a pod.
+const PodUser = 1000
+
+// gVisor gives each container a cache of its own for a mount, and a file in one
+// cache keeps its space after it was deleted through another. So there the guest
+// has the whole volume at VolumeDirectory, which commands can't enter. It sends a
+// descriptor of that to the first who connects to VolumeSocket: the files sidecar.
+const (
+	VolumeDirectory = "/dev/glovebox-volume"
+	VolumeSocket    = "@glovebox-volume"
+	// WorkspaceDirectory is the part of a volume that commands see.
+	WorkspaceDirectory = "workspace"
+)
+
+// MaxOpenFiles is each process's limit on descriptors in a sandbox.
+const MaxOpenFiles = 16384

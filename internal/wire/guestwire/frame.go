@@ -30,6 +30,8 @@ const (
 	FrameRefresh
 	FrameBridgeConnection
 	FrameBoot
+	// FrameAttach holds the argument of [RequestFlag].
+	FrameAttach
 )
 
 const (
@@ -93,7 +95,7 @@ func (t FrameType) checkSize(size int64) error {
 	if t == FrameRequest {
 		limit = maxRequestBytes
 	}
-	if t < FrameHello || t > FrameBoot || size < 1 || size > limit {
+	if t < FrameHello || t > FrameAttach || size < 1 || size > limit {
 		return fmt.Errorf("a frame of type %d and %d bytes is outside the protocol", t, size)
 	}
 	return nil

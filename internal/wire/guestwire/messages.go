@@ -50,6 +50,9 @@ const (
 // Hello opens a session. Each side states its version.
 type Hello struct {
 	Major int `cbor:"major"`
+	// NoLoopback, from the guest, says that commands can't open IP sockets at all,
+	// and so can't reach the relay.
+	NoLoopback bool `cbor:"no_loopback,omitempty"`
 }
 
 // Identity ties an answer to its request.

@@ -29,6 +29,7 @@ type Settings struct {
 	Mechanisms []sandbox.Mechanism `json:"mechanisms"`
 	MicroVM    MicroVM             `json:"microvm"`
 	Docker     Docker              `json:"docker"`
+	Kubernetes Kubernetes          `json:"kubernetes"`
 	DataDir    string              `json:"data_dir"`
 	Ceilings   sandbox.Limits      `json:"ceilings"`
 	Capacity   sandbox.Capacity    `json:"capacity"`

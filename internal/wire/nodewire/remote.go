@@ -30,6 +30,9 @@ const (
 	maxHeaderBytes = 16 << 10
 )
 
+// healthPath answers anyone, for a cluster's probes.
+const healthPath = "/health/live"
+
 func onlyHTTP2() *http.Protocols {
 	var protocols http.Protocols
 	protocols.SetHTTP2(true)
@@ -51,9 +54,12 @@ func ServeTLS(ctx context.Context, listener net.Listener, config *tls.Config, cr
 	procedures := NewHandler(node)
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-			if credential.admits(request, nodeAudience) {
+			switch {
+			case request.Method == http.MethodGet && request.URL.Path == healthPath:
+				w.WriteHeader(http.StatusNoContent)
+			case credential.admits(request, nodeAudience):
 				procedures.ServeHTTP(w, request)
-			} else {
+			default:
 				refuseStranger(w)
 			}
 		}),

@@ -4,7 +4,6 @@ package kube
 
 import (
 	"crypto/rand"
-	"crypto/tls"
 	"io"
 	"log"
 	"net/http"
@@ -25,9 +24,8 @@ func (c *Cluster) startRegistries(tb testing.TB) {
 	must(tb, os.Mkdir(c.path("blobs"), 0o755))
 	quiet := log.New(io.Discard, "", 0)
 	content := registry.New(registry.Logger(quiet), registry.WithBlobHandler(registry.NewDiskBlobHandler(c.path("blobs"))))
-	config := c.issue(tb, "registry", "servers", ControlAddress).Server(tb)
 	for address, handler := range map[string]http.Handler{c.Registry: content, c.PrivateRegistry: demanding(c.Login, content)} {
-		server, listener := &http.Server{Handler: handler, ErrorLog: quiet}, tls.NewListener(c.Listen(tb, "tcp", address), config)
+		server, listener := &http.Server{Handler: handler, ErrorLog: quiet}, c.ListenTLS(tb, address)
 		go func() { _ = server.Serve(listener) }() // It ends only by being closed.
 		tb.Cleanup(func() { server.Close() })
 	}

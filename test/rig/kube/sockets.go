@@ -4,6 +4,7 @@ package kube
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 	"net/http"
 	"strings"
@@ -19,6 +20,12 @@ func (c *Cluster) Listen(tb testing.TB, network, address string) (listener net.L
 	}))
 	tb.Cleanup(func() { listener.Close() })
 	return listener
+}
+
+// ListenTLS is like [Cluster.Listen], on a port of [ControlAddress], with a certificate from the cluster's authority.
+func (c *Cluster) ListenTLS(tb testing.TB, address string) net.Listener {
+	tb.Helper()
+	return tls.NewListener(c.Listen(tb, "tcp", address), c.issue(tb, "server", "servers", ControlAddress).Server(tb))
 }
 
 // ListenPacket is like [Cluster.Listen], for UDP.

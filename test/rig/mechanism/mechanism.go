@@ -10,12 +10,13 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/test/rig/chart"
 	"github.com/glovebox-sh/glovebox/test/rig/docker"
 	"github.com/glovebox-sh/glovebox/test/rig/microvm"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
 
-var chosen = flag.String("mechanism", string(sandbox.GVisor), "the mechanism under test: gvisor, microvm or docker")
+var chosen = flag.String("mechanism", string(sandbox.GVisor), "the mechanism under test: gvisor, microvm, docker or kubernetes")
 
 // Chosen returns the mechanism under test.
 func Chosen() sandbox.Mechanism { return sandbox.Mechanism(*chosen) }
@@ -51,9 +52,17 @@ func Settings(tb testing.TB, install *product.Installation) string {
 	return "mechanism: " + *chosen + "\n" + Needs(tb, install)
 }
 
-// StartNode is [product.Installation.StartNode] for the mechanism.
+// StartNode is [product.Installation.StartNode] for the mechanism. On Kubernetes
+// it returns the chart's node, which has its own image and settings.
 func StartNode(tb testing.TB, install *product.Installation, image sandbox.Digest, changes ...func(*config.Settings)) *product.Node {
 	tb.Helper()
+	if Chosen() == sandbox.Kubernetes {
+		settings := config.Default()
+		for _, change := range changes {
+			change(settings)
+		}
+		return chart.Current(tb).Node(tb, settings.GrantedEgress())
+	}
 	node := install.StartNode(tb, image, append([]func(*config.Settings){From(tb, install, Settings(tb, install))}, changes...)...)
 	if node.Description.Mechanism != Chosen() {
 		tb.Fatalf("the node has the mechanism %q, not %q", node.Description.Mechanism, Chosen())

@@ -120,3 +120,6 @@ func (s *Server) NewDatabase(tb testing.TB) string {
 	}
 	return s.url(name)
 }
+
+// Socket returns where the server listens.
+func (s *Server) Socket() string { return filepath.Join(s.directory, ".s.PGSQL.5432") }

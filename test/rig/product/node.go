@@ -25,6 +25,8 @@ type Client struct {
 	sandbox.Node
 	// Digest is the image that new sandboxes boot.
 	Digest sandbox.Digest
+	// Pod is for a node on Kubernetes.
+	Pod sandbox.Pod
 
 	granted egress.Policy
 }
@@ -38,7 +40,14 @@ type Node struct {
 
 	id    string
 	child *embedded.Node
-	log   nodeLog
+	// Log returns what the node has logged. It is whole once the node has stopped.
+	Log func() string
+}
+
+// InstalledNode returns a node that runs on when the test ends, for sandboxes that are granted so much.
+func InstalledNode(client *Client, granted egress.Policy, log func() string) *Node {
+	client.granted = granted
+	return &Node{Client: client, Stop: func() error { return nil }, Log: log}
 }
 
 // JudgeFunc implements [sandbox.Judge].
@@ -59,7 +68,8 @@ func (i *Installation) StartNode(tb testing.TB, image sandbox.Digest, changes ..
 	}
 	i.starting.Lock()
 	defer i.starting.Unlock()
-	n := &Node{id: strings.ToLower(rand.Text())}
+	log := new(nodeLog)
+	n := &Node{id: strings.ToLower(rand.Text()), Log: log.String}
 	if ended := slices.IndexFunc(i.embedded, func(other *Node) bool { return isClosed(other.child.Done()) }); ended >= 0 {
 		n.id = i.embedded[ended].id
 		i.embedded = slices.Delete(i.embedded, ended, ended+1)
@@ -67,7 +77,7 @@ func (i *Installation) StartNode(tb testing.TB, image sandbox.Digest, changes ..
 	forNode := settings.ForNode(i.DataDir)
 	forNode.NodeID = cmp.Or(settings.Node.ID, n.id)
 	var err error
-	n.child, err = embedded.StartSupervised(tb.Context(), i.Programs, forNode, JudgeFunc(func([]string) ([]string, error) { return nil, nil }), &n.log)
+	n.child, err = embedded.StartSupervised(tb.Context(), i.Programs, forNode, JudgeFunc(func([]string) ([]string, error) { return nil, nil }), log)
 	must(tb, err)
 	i.embedded = append(i.embedded, n)
 	n.Client, n.Description = &Client{Node: n.child, Digest: image, granted: settings.GrantedEgress()}, n.child.Description
@@ -109,9 +119,6 @@ func Allowing(tb testing.TB, destinations ...string) func(*config.Settings) {
 	}
 }
 
-// Log returns what the node has logged. It is whole once the node has stopped.
-func (n *Node) Log() string { return n.log.String() }
-
 type nodeLog struct {
 	mu   sync.Mutex
 	text strings.Builder
@@ -135,7 +142,7 @@ func (n *Client) Spec(tb testing.TB) sandbox.Spec {
 	tb.Helper()
 	spec := sandbox.Spec{
 		EnvironmentID: rand.Text(), TenantID: "tenant-a", RunID: rand.Text(), LeaseEpoch: 1, ImageDigest: n.Digest,
-		Limits: config.Default().Limits, OnQuota: sandbox.QuotaKill, Filter: sandbox.DefaultFilter(), Egress: n.granted,
+		Limits: config.Default().Limits, OnQuota: sandbox.QuotaKill, Filter: sandbox.DefaultFilter(), Egress: n.granted, Pod: n.Pod,
 	}
 	spec.Limits.MemoryBytes, spec.Limits.TemporaryBytes = 256<<20, 64<<20
 	spec.Limits.WorkspaceBytes, spec.Limits.InodesMax = 64<<20, 5000

@@ -27,12 +27,17 @@ func Start(tb testing.TB, to string) *Relay {
 	if err != nil {
 		tb.Fatal(err)
 	}
+	return From(tb, listener, "tcp", to)
+}
+
+// From is [Start] for any listener, and an address of any network.
+func From(tb testing.TB, listener net.Listener, network, to string) *Relay {
 	r := &Relay{Address: listener.Addr().String()}
 	r.whole, r.cut = context.WithCancel(context.Background())
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		for caller, err := listener.Accept(); err == nil; caller, err = listener.Accept() {
-			serving.Go(func() { r.pass(caller, to) })
+			serving.Go(func() { r.pass(caller, network, to) })
 		}
 	})
 	tb.Cleanup(func() {
@@ -43,13 +48,13 @@ func Start(tb testing.TB, to string) *Relay {
 	return r
 }
 
-func (r *Relay) pass(caller net.Conn, to string) {
+func (r *Relay) pass(caller net.Conn, network, to string) {
 	defer caller.Close()
 	r.mu.Lock()
 	ctx, hangUp := context.WithCancel(r.whole)
 	r.mu.Unlock()
 	defer hangUp()
-	callee, err := new(net.Dialer).DialContext(ctx, "tcp", to)
+	callee, err := new(net.Dialer).DialContext(ctx, network, to)
 	if err != nil {
 		return
 	}

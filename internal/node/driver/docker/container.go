@@ -31,7 +31,7 @@ func (m *machine) containerSpec() client.ContainerCreateOptions {
 	// The exact quota would only slow the start.
 	resources := cpuQuota(local.WholeCores(m.Limits) * 1000)
 	resources.Memory, resources.MemorySwap, resources.PidsLimit = memoryCap(m.Limits), memoryCap(m.Limits), new(taskCap(m.Limits))
-	resources.Ulimits = []*container.Ulimit{{Name: "nofile", Soft: driver.MaxOpenFiles, Hard: driver.MaxOpenFiles}, {Name: "core"}}
+	resources.Ulimits = []*container.Ulimit{{Name: "nofile", Soft: guestwire.MaxOpenFiles, Hard: guestwire.MaxOpenFiles}, {Name: "core"}}
 	// Docker's own /dev/mqueue is writable.
 	scratch := map[string]string{"/dev/mqueue": "ro,size=4k"}
 	for _, s := range driver.Scratches(m.Limits) {

@@ -35,8 +35,8 @@ type machine struct {
 }
 
 // Create implements [driver.Driver].
-func (d *Driver) Create(ctx context.Context, digest sandbox.Digest, limits sandbox.Limits, volumeID string) (driver.Machine, error) {
-	plot, err := d.Reserve(ctx, digest, limits, volumeID, d.Footprint(limits))
+func (d *Driver) Create(ctx context.Context, order driver.Order) (driver.Machine, error) {
+	plot, err := d.Reserve(ctx, order, d.Footprint(order.Limits))
 	if err != nil {
 		return nil, err
 	}

@@ -71,7 +71,7 @@ func runtimeSpec(bundle string, root *image.Root, limits sandbox.Limits, user in
 			OOMScoreAdj:     &oomScore,
 			Capabilities:    &specs.LinuxCapabilities{Bounding: guestCapabilities, Permitted: guestCapabilities, Effective: guestCapabilities},
 			Rlimits: []specs.POSIXRlimit{
-				{Type: "RLIMIT_NOFILE", Soft: driver.MaxOpenFiles, Hard: driver.MaxOpenFiles},
+				{Type: "RLIMIT_NOFILE", Soft: guestwire.MaxOpenFiles, Hard: guestwire.MaxOpenFiles},
 				{Type: "RLIMIT_CORE"},
 			},
 		},

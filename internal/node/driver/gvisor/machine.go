@@ -13,7 +13,6 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
 	"github.com/glovebox-sh/glovebox/internal/node/driver/gvisor/launch"
 	"github.com/glovebox-sh/glovebox/internal/node/driver/local"
-	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
@@ -29,12 +28,12 @@ type machine struct {
 }
 
 // Create implements [driver.Driver].
-func (d *Driver) Create(ctx context.Context, digest sandbox.Digest, limits sandbox.Limits, volumeID string) (driver.Machine, error) {
-	plot, err := d.Reserve(ctx, digest, limits, volumeID, d.Footprint(limits))
+func (d *Driver) Create(ctx context.Context, order driver.Order) (driver.Machine, error) {
+	plot, err := d.Reserve(ctx, order, d.Footprint(order.Limits))
 	if err != nil {
 		return nil, err
 	}
-	if err := writeBundle(plot.Directory, plot.Root, limits, d.User); err != nil {
+	if err := writeBundle(plot.Directory, plot.Root, order.Limits, d.User); err != nil {
 		return nil, errors.Join(err, plot.Release())
 	}
 	return &machine{Plot: plot, driver: d}, nil

@@ -27,7 +27,8 @@ type Plot struct {
 }
 
 // Reserve returns the plot for a new machine.
-func (h *Host) Reserve(ctx context.Context, digest sandbox.Digest, limits sandbox.Limits, volumeID string, footprint driver.Footprint) (_ *Plot, err error) {
+func (h *Host) Reserve(ctx context.Context, order driver.Order, footprint driver.Footprint) (_ *Plot, err error) {
+	limits, volumeID := order.Limits, order.VolumeID
 	if volumeID != "" && h.store == nil {
 		return nil, errNoVolumes
 	}
@@ -37,7 +38,7 @@ func (h *Host) Reserve(ctx context.Context, digest sandbox.Digest, limits sandbo
 			err = errors.Join(err, p.Release())
 		}
 	}()
-	if p.Root, err = h.Images.Acquire(digest); err != nil {
+	if p.Root, err = h.Images.Acquire(order.Image); err != nil {
 		return nil, err
 	}
 	if err := checkHidden(h.Directory, p.Root.Binds); err != nil {
@@ -96,6 +97,9 @@ func (p *Plot) Breaches() (driver.Breaches, error) {
 	forks, forksErr := p.Group.RefusedForks()
 	return driver.Breaches{OOMKills: kills, RefusedForks: forks}, errors.Join(killsErr, forksErr)
 }
+
+// Reboots implements a part of [driver.Machine].
+func (*Plot) Reboots() bool { return true }
 
 // Volume implements a part of [driver.Machine].
 func (p *Plot) Volume() driver.Volume { return p.Workspace }

@@ -14,7 +14,6 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
 	"github.com/glovebox-sh/glovebox/internal/node/driver/local"
 	"github.com/glovebox-sh/glovebox/internal/node/driver/microvm/jail"
-	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
@@ -28,8 +27,8 @@ type machine struct {
 }
 
 // Create implements [driver.Driver].
-func (d *Driver) Create(ctx context.Context, digest sandbox.Digest, limits sandbox.Limits, volumeID string) (driver.Machine, error) {
-	plot, err := d.Reserve(ctx, digest, limits, volumeID, d.Footprint(limits))
+func (d *Driver) Create(ctx context.Context, order driver.Order) (driver.Machine, error) {
+	plot, err := d.Reserve(ctx, order, d.Footprint(order.Limits))
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +87,7 @@ func (m *machine) meetInit(ctx context.Context) error {
 	if err := frames.Expect(guestwire.FrameHello, new(guestwire.Hello)); err != nil {
 		return errors.Join(cmp.Or(context.Cause(ctx), driver.ErrDiedStarting), err)
 	}
-	boot := guestwire.Boot{User: m.driver.User, Scratch: map[string]string{}, OpenFiles: driver.MaxOpenFiles, CachedFiles: m.driver.cachedFiles}
+	boot := guestwire.Boot{User: m.driver.User, Scratch: map[string]string{}, OpenFiles: guestwire.MaxOpenFiles, CachedFiles: m.driver.cachedFiles}
 	for _, scratch := range driver.Scratches(m.Limits) {
 		boot.Scratch[scratch.Path] = scratch.Options()
 	}

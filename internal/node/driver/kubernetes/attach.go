@@ -1,0 +1,129 @@
+package kubernetes
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/tools/remotecommand"
+	"k8s.io/client-go/util/exec"
+
+	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
+	"github.com/glovebox-sh/glovebox/internal/wire/resume"
+)
+
+const (
+	// A connection that lasts steadyAfter was a success, however it ended.
+	steadyAfter              = 2 * time.Second
+	firstRetry, longestRetry = 20 * time.Millisecond, time.Second
+	// statusDelay is how long the cluster may take to say why a pod has stopped.
+	statusDelay       = 3 * time.Second
+	maxComplaintBytes = 4 << 10
+)
+
+// keepAttached carries the stream over one exec after another, since API servers
+// drop them, until the machine's life ends or the transport fails for good.
+func (m *machine) keepAttached(stream *resume.Stream) error {
+	lastSteady, pause := time.Now(), firstRetry
+	for operation := int64(1); m.life.Err() == nil; operation++ {
+		began := time.Now()
+		heard, err := m.attach(stream, operation)
+		if heard && time.Since(began) > steadyAfter {
+			lastSteady, pause = time.Now(), firstRetry
+		}
+		_, exited := errors.AsType[exec.CodeExitError](err)
+		switch {
+		case m.life.Err() != nil:
+			return nil
+		case errors.Is(err, resume.ErrViolation), errors.Is(err, errStreamClosed), time.Since(lastSteady) > guestwire.AttachPatience:
+			return err
+		case exited:
+			// The relay also dies with its pod, and then the reason is worth a wait.
+			m.pause(statusDelay)
+			return err
+		}
+		m.driver.Log.Info("the exec stream dropped; attaching again", "sandbox", m.SandboxID, "error", err)
+		m.pause(pause)
+		pause = min(2*pause, longestRetry)
+	}
+	return nil
+}
+
+func (m *machine) pause(length time.Duration) {
+	select {
+	case <-time.After(length):
+	case <-m.life.Done():
+	}
+}
+
+var errStreamClosed = errors.New("the node closed the stream")
+
+// attach runs one exec, and says whether anything came through it.
+func (m *machine) attach(stream *resume.Stream, operation int64) (heard bool, _ error) {
+	ctx, cancel := context.WithCancel(logr.NewContext(m.life, logr.Discard()))
+	defer cancel()
+	ours, theirs := net.Pipe()
+	carried := make(chan error, 1)
+	go func() {
+		// While the exec runs, only a closed stream ends this.
+		defer cancel()
+		carried <- stream.Carry(ours)
+	}()
+	// A server that accepts a connection and says nothing would otherwise hold it for ever.
+	stdout := &watchedWriter{Writer: theirs, silence: time.AfterFunc(guestwire.AcceptWindow, cancel)}
+	defer stdout.silence.Stop()
+	var complaint complaint
+	argv := append([]string{GuestProgram}, guestwire.ExecArguments(m.signing, m.SandboxID, operation, time.Now())...)
+	err := m.driver.api.exec(ctx, m.name, argv, remotecommand.StreamOptions{Stdin: theirs, Stdout: stdout, Stderr: &complaint})
+	theirs.Close()
+	if carryErr := <-carried; errors.Is(carryErr, resume.ErrViolation) {
+		err = carryErr
+	} else if stream.Closed() {
+		err = errStreamClosed
+	}
+	return stdout.heard.Load(), fmt.Errorf("pods/exec ended: %w %q", cmp.Or(err, io.EOF), complaint.text())
+}
+
+// watchedWriter stops its timer at the first write.
+type watchedWriter struct {
+	io.Writer
+	silence *time.Timer
+	heard   atomic.Bool
+}
+
+func (w *watchedWriter) Write(data []byte) (int, error) {
+	if !w.heard.Swap(true) {
+		w.silence.Stop()
+	}
+	return w.Writer.Write(data)
+}
+
+// complaint keeps the beginning of the relay's stderr, and hangs up on one that goes on.
+type complaint struct {
+	mu   sync.Mutex
+	kept []byte
+}
+
+func (c *complaint) Write(data []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.kept)+len(data) > maxComplaintBytes {
+		return 0, io.ErrShortWrite
+	}
+	c.kept = append(c.kept, data...)
+	return len(data), nil
+}
+
+func (c *complaint) text() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return string(bytes.TrimSpace(c.kept))
+}
