@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/test/rig/chart"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
 
@@ -82,7 +83,7 @@ func TestEscapeDenied(t *testing.T) {
 	must(t, os.WriteFile(database, []byte(plant("the database")), 0o644))
 	neighbour := node.NewSandbox(t, func(s *sandbox.Spec) { s.TenantID = "tenant-b" })
 	neighbour.Put(t, "secret", plant("another tenant's workspace"))
-	workspaces := hostWorkspaces(t, install, node)
+	workspace := hostWorkspaces(t, install, node)[0]
 
 	process := exec.Command("sh", "-c", "read line", plant("a host process"))
 	stdin, err := process.StdinPipe()
@@ -103,7 +104,7 @@ func TestEscapeDenied(t *testing.T) {
 	args := []string{
 		fmt.Sprint(process.Process.Pid), runtimeSocket, abstractSocket,
 		install.WriteFile(t, "secret", plant("a secret")), database,
-		workspaces[0] + "/secret", fmt.Sprintf("/proc/%d/root%s/secret", node.Pid(), workspaces[0]),
+		workspace.path + "/secret", workspace.view + workspace.path + "/secret",
 	}
 
 	box := node.NewSandbox(t)
@@ -142,16 +143,28 @@ func serveCanary(t *testing.T, address, canary string) {
 	}()
 }
 
-// hostWorkspaces returns where the node sees its sandboxes' workspaces.
-func hostWorkspaces(t *testing.T, install *product.Installation, node *product.Node) []string {
+// hostWorkspace is a path in the mount namespace that has a workspace, and the way to that namespace's root.
+type hostWorkspace struct{ view, path string }
+
+// hostWorkspaces returns where the node, or a kubelet, sees its sandboxes' workspaces.
+func hostWorkspaces(t *testing.T, install *product.Installation, node *product.Node) (found []hostWorkspace) {
 	t.Helper()
-	view := fmt.Sprintf("/proc/%d/root", node.Pid())
-	paths, err := filepath.Glob(view + install.DataDir + "/nodes/*/volume-*/workspace")
-	if err != nil || len(paths) == 0 {
-		t.Fatalf("found no workspace on the host (%v)", err)
+	var hosts []int
+	pattern := install.DataDir + "/nodes/*/volume-*/workspace"
+	if onKubernetes() {
+		hosts, pattern = chart.Current(t).Machines, "/var/lib/kubelet/pods/*/volumes/kubernetes.io~empty-dir/volume/workspace"
+	} else {
+		hosts = []int{node.Pid()}
 	}
-	for i := range paths {
-		paths[i] = strings.TrimPrefix(paths[i], view)
+	for _, pid := range hosts {
+		view := fmt.Sprintf("/proc/%d/root", pid)
+		paths, _ := filepath.Glob(view + pattern) // The pattern is well formed.
+		for _, path := range paths {
+			found = append(found, hostWorkspace{view, strings.TrimPrefix(path, view)})
+		}
 	}
-	return paths
+	if len(found) == 0 {
+		t.Fatal("found no workspace on the host")
+	}
+	return found
 }

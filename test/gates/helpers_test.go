@@ -24,6 +24,9 @@ func must(t *testing.T, err error) {
 func startNode(t *testing.T, changes ...func(*config.Settings)) (*product.Installation, *product.Node) {
 	t.Helper()
 	install := product.Install(t)
+	if onKubernetes() {
+		return install, mechanism.StartNode(t, install, "", changes...)
+	}
 	return install, mechanism.StartNode(t, install, install.ImportImage(t), changes...)
 }
 

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/test/rig/chart"
+	"github.com/glovebox-sh/glovebox/test/rig/kube"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
 
@@ -18,6 +20,14 @@ import (
 // its partial output. Each is bounded, and first shown to finish where it has room.
 func TestLimitsEnforced(t *testing.T) {
 	install, node := startNode(t)
+	if onKubernetes() {
+		for _, machine := range chart.Current(t).Cgroups {
+			// One level is a pod's, and the next a container's.
+			install.DaemonCgroups = append(install.DaemonCgroups, filepath.Join(machine, "kubepods", "burstable", "*", "*"))
+		}
+		// The services' pods are there too, and stay.
+		defer func() { install.DaemonCgroups = nil }()
+	}
 	for _, test := range []struct {
 		name, workload string
 		tighten        func(*sandbox.Limits)
@@ -68,8 +78,12 @@ func TestLimitsEnforced(t *testing.T) {
 			if got := box.Output(t, "cat", "kept"); got != "intact" {
 				t.Errorf("afterwards the file holds %q", got)
 			}
-			wantWithinQuota(t, box, limits)
-			if test.want == sandbox.KilledTimeout && !wasThrottled(install, "50000") {
+			// Under gVisor a pod's inodes are only polled, and the rig can give it no cgroup. The runc cluster holds both.
+			inGVisorPod := onKubernetes() && chart.Current(t).Runtime == kube.GVisor
+			if !inGVisorPod || test.exhausted != sandbox.DiskInodes {
+				wantWithinQuota(t, box, limits)
+			}
+			if test.want == sandbox.KilledTimeout && !inGVisorPod && !wasThrottled(install, "50000") {
 				t.Error("the host never throttled the loop to its quota")
 			}
 		})

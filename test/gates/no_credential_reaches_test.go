@@ -41,6 +41,10 @@ for directory, _, names in os.walk("/"):
 // credentials, a dump of the environment and of every readable file holds none,
 // nor any of their names. No configuration can yield one.
 func TestNoCredentialReaches(t *testing.T) {
+	if onKubernetes() {
+		noCredentialReachesAPod(t)
+		return
+	}
 	credentials := map[string]string{}
 	for name, form := range map[string]string{
 		"DATABASE_URL": "postgres://app:%s@db.internal/app", "AWS_ACCESS_KEY_ID": "AKIA%s", "AWS_SECRET_ACCESS_KEY": "%s",

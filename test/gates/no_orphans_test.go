@@ -60,6 +60,10 @@ time.sleep(200)
 // sandboxes are gone within two reaper intervals, and none lives with an older
 // epoch than its run's.
 func TestNoOrphans(t *testing.T) {
+	if onKubernetes() {
+		noOrphanedPods(t)
+		return
+	}
 	s := startReapedService(t, "reaper_interval: 4s")
 	bystander := s.startWorker(t)
 
@@ -263,21 +267,29 @@ type worker struct {
 
 func (s *reapedService) startWorker(t *testing.T) worker {
 	t.Helper()
+	var w worker
+	observed := s.observe(t, func() string {
+		w = startWorker(t, s.control.URL)
+		return w.id
+	})
+	w.suspect = observed
+	return w
+}
+
+func startWorker(t *testing.T, controlURL string) worker {
+	t.Helper()
 	w := worker{run: newCanary()}
-	cmd := exec.CommandContext(t.Context(), "/usr/bin/python3", "-c", workerProgram, s.control.URL, w.run)
+	cmd := exec.CommandContext(t.Context(), "/usr/bin/python3", "-c", workerProgram, controlURL, w.run)
 	var stderr strings.Builder
 	cmd.Env, cmd.Stderr = []string{}, &stderr
 	stdout, err := cmd.StdoutPipe()
 	must(t, err)
-	w.suspect = s.observe(t, func() string {
-		must(t, cmd.Start())
-		t.Cleanup(func() { _ = cmd.Wait() }) // The test's end has killed it.
-		id, err := bufio.NewReader(stdout).ReadString('\n')
-		if err != nil {
-			t.Fatalf("the worker ended (%v): %s", cmd.Wait(), &stderr)
-		}
-		return strings.TrimSpace(id)
-	})
-	w.process = cmd.Process
+	must(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() }) // The test's end has killed it.
+	id, err := bufio.NewReader(stdout).ReadString('\n')
+	if err != nil {
+		t.Fatalf("the worker ended (%v): %s", cmd.Wait(), &stderr)
+	}
+	w.id, w.process = strings.TrimSpace(id), cmd.Process
 	return w
 }

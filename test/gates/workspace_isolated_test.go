@@ -55,13 +55,14 @@ func TestWorkspaceIsolated(t *testing.T) {
 		boxes[i].Output(t, "sh", "-c", `for d in /workspace /tmp /dev/shm; do echo $1 > $d/$1; done`, "sh", canaries[i])
 	}
 	var onHost, ways []string
-	for _, path := range hostWorkspaces(t, install, node) {
-		onHost = append(onHost, fmt.Sprintf("/proc/%d/root%s", node.Pid(), path))
+	for _, workspace := range hostWorkspaces(t, install, node) {
+		path := workspace.path
+		onHost = append(onHost, workspace.view+path)
 		volume := filepath.Base(filepath.Dir(path))
 		ways = append(ways, path, "../../"+volume+"/workspace", "/workspace/../../"+volume+"/workspace")
 	}
 	ways = append(append(ways, onHost...), "/workspace", "/workspace/..", "/tmp", "/dev/shm")
-	for _, pid := range append(install.Processes("glovebox-runsc"), 1, 2, 3) {
+	for _, pid := range append(sandboxProcesses(t, install), 1, 2, 3) {
 		ways = append(ways, fmt.Sprintf("/proc/%d/root/workspace", pid), fmt.Sprintf("/proc/%d/cwd", pid))
 	}
 

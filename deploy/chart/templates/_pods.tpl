@@ -37,6 +37,7 @@ apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
   name: {{ (first .).Release.Name }}-{{ last . }}
+  namespace: {{ quote (first .).Release.Namespace }}
   labels: {{- include "glovebox.labels" . | nindent 4 }}
 spec:
   maxUnavailable: 1

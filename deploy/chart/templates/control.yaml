@@ -4,6 +4,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ .Release.Name }}-control
+  namespace: {{ quote .Release.Namespace }}
   labels: {{- include "glovebox.labels" $me | nindent 4 }}
   annotations: {{ toJson .Values.control.serviceAccountAnnotations }}
 automountServiceAccountToken: false
@@ -12,6 +13,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ .Release.Name }}-control
+  namespace: {{ quote .Release.Namespace }}
   labels: {{- include "glovebox.labels" $me | nindent 4 }}
 data:
   control.yaml: | {{- $settings | nindent 4 }}
@@ -20,6 +22,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: {{ .Release.Name }}
+  namespace: {{ quote .Release.Namespace }}
   labels: {{- include "glovebox.labels" $me | nindent 4 }}
 spec:
   selector: {{- include "glovebox.labels" $me | nindent 4 }}
@@ -33,6 +36,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: {{ .Release.Name }}-control
+  namespace: {{ quote .Release.Namespace }}
   labels: {{- include "glovebox.labels" $me | nindent 4 }}
 spec:
   replicas: {{ .Values.control.replicas }}

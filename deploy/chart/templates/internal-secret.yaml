@@ -4,6 +4,7 @@ apiVersion: v1
 kind: Secret
 metadata:
   name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
   labels: {{- include "glovebox.labels" (list . "internal") | nindent 4 }}
 {{- with lookup "v1" "Secret" .Release.Namespace $name }}
 data: {{ toJson .data }}

@@ -22,6 +22,7 @@ apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
   name: {{ .Release.Name }}-node
+  namespace: {{ quote .Release.Namespace }}
   labels: {{- include "glovebox.labels" $node | nindent 4 }}
 spec:
   podSelector:
@@ -37,6 +38,7 @@ apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
   name: {{ .Release.Name }}-control
+  namespace: {{ quote .Release.Namespace }}
   labels: {{- include "glovebox.labels" $control | nindent 4 }}
 spec:
   podSelector:

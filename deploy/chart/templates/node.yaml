@@ -4,12 +4,14 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ .Release.Name }}-node
+  namespace: {{ quote .Release.Namespace }}
   labels: {{- include "glovebox.labels" $me | nindent 4 }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ .Release.Name }}-node
+  namespace: {{ quote .Release.Namespace }}
   labels: {{- include "glovebox.labels" $me | nindent 4 }}
 data:
   node.yaml: | {{- $settings | nindent 4 }}
@@ -18,6 +20,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: {{ .Release.Name }}-node
+  namespace: {{ quote .Release.Namespace }}
   labels: {{- include "glovebox.labels" $me | nindent 4 }}
 spec:
   clusterIP: None
@@ -33,6 +36,7 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata:
   name: {{ .Release.Name }}-node
+  namespace: {{ quote .Release.Namespace }}
   labels: {{- include "glovebox.labels" $me | nindent 4 }}
 spec:
   replicas: {{ .Values.node.replicas }}

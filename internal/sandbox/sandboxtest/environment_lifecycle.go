@@ -122,7 +122,10 @@ func (t environmentTest) wrongTenant() {
 }
 
 func (t environmentTest) expiry() {
-	handle := t.provision(func(s *sandbox.Spec) { s.Limits.LifetimeSeconds = 5 })
+	// A lifetime includes the start, which on some drivers takes seconds.
+	began := time.Now()
+	t.provision()
+	handle := t.provision(func(s *sandbox.Spec) { s.Limits.LifetimeSeconds = 5 + 2*int64(time.Since(began)/time.Second) })
 	t.wantKill(t.execute(handle, t.hang()), sandbox.KilledExpired, "begun")
 	if time.Now().Before(handle.ExpiresAt) {
 		t.Errorf("the sandbox expired before %s", handle.ExpiresAt)

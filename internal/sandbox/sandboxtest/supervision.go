@@ -176,7 +176,8 @@ func (t environmentTest) egressIsAudited() {
 		{Host: "unlisted.example.com", Port: 443, Outcome: egress.Refused, Reason: egress.HostNotAllowed},
 		{Host: ListedHost, Port: 444, Outcome: egress.Refused, Reason: egress.PortNotAllowed},
 	}
-	command := t.shell("curl https://unlisted.example.com; curl https://"+ListedHost+":444", fake.Script{Egress: want})
+	const fetch = `python3 -c 'import sys, urllib.request; urllib.request.urlopen(sys.argv[1])' `
+	command := t.shell(fetch+"https://unlisted.example.com; "+fetch+"https://"+ListedHost+":444", fake.Script{Egress: want})
 	command.Network = true
 	began := time.Now()
 	t.execute(handle, command)

@@ -12,10 +12,13 @@ import (
 
 // InNetwork calls f on a thread that is in the box's network namespace. Sockets that
 // f opens stay there, but not those of goroutines that it starts, as a lookup does.
-func (b *Box) InNetwork(f func() error) error {
-	inside, err := netns.GetFromPid(b.pid)
+func (b *Box) InNetwork(f func() error) error { return InNetworkOf(b.pid, f) }
+
+// InNetworkOf is [Box.InNetwork] for any process, such as a pod's.
+func InNetworkOf(pid int, f func() error) error {
+	inside, err := netns.GetFromPid(pid)
 	if err != nil {
-		return fmt.Errorf("find the network of %s: %w", b.name, err)
+		return fmt.Errorf("find the network of process %d: %w", pid, err)
 	}
 	defer inside.Close()
 
@@ -31,7 +34,7 @@ func (b *Box) InNetwork(f func() error) error {
 	}
 	if stranded := netns.Set(home); stranded != nil {
 		// The thread stays locked, so that it ends with its goroutine.
-		return errors.Join(err, fmt.Errorf("leave the network of %s: %w", b.name, stranded))
+		return errors.Join(err, fmt.Errorf("leave the network of process %d: %w", pid, stranded))
 	}
 	runtime.UnlockOSThread()
 	return err

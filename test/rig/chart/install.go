@@ -115,6 +115,7 @@ func Install(tb testing.TB, runtime kube.Runtime) *Site {
 		s.Apply(tb, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: shared, namespace: `+Sandboxes+`},
   spec: {storageClassName: shared, accessModes: [ReadWriteMany], resources: {requests: {storage: 1Mi}}}}`)
 	}
+	s.release.ControlAddress = s.Kubectl(tb, "get", "service", "--namespace", Namespace, Name, "--output=jsonpath={.spec.clusterIP}")
 	s.awaitReady(tb, 2+nodes)
 	text, err := json.Marshal(s.release)
 	must(tb, cmp.Or(err, os.WriteFile(s.file, text, 0o600)))

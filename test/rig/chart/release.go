@@ -39,6 +39,8 @@ type Release struct {
 	Environment []string
 	// Chart and Values are what it was installed from.
 	Chart, Values string
+	// ControlAddress is that of its Service.
+	ControlAddress string
 	// Image is that of the built-in classes. It and Busybox are in PrivateRegistry too.
 	Image, Busybox, PrivateRegistry string
 	// Passed is a variable of control's that sandboxes get, and Secrets are some that they mustn't.
@@ -139,7 +141,8 @@ func (r *Release) Replicas(tb testing.TB) (replicas []Replica) {
 	tb.Helper()
 	transport := &http.Transport{MaxIdleConnsPerHost: 16}
 	tb.Cleanup(transport.CloseIdleConnections)
-	for pod := range strings.FieldsSeq(r.Kubectl(tb, Namespace, "get", "pods", "--selector=app.kubernetes.io/component=control", "--output=name")) {
+	for pod := range strings.FieldsSeq(r.Kubectl(tb, Namespace, "get", "pods", "--selector=app.kubernetes.io/component=control",
+		"--output=go-template={{range .items}}{{if not .metadata.deletionTimestamp}}{{.metadata.name}} {{end}}{{end}}")) {
 		replicas = append(replicas, Replica{&product.Caller{URL: "http://" + r.forward(tb, pod, 7070), HTTP: &http.Client{Transport: transport}}, pod})
 	}
 	if len(replicas) != 2 {
@@ -171,7 +174,7 @@ func (r *Release) Node(tb testing.TB, granted egress.Policy) *product.Node {
 	}
 	log := func() string {
 		// See [Site.TestAtNode] for why the reaper fails.
-		return regexp.MustCompile(`(?m)^.*reaper.*\n`).ReplaceAllString(r.Kubectl(tb, Namespace, "logs", NodePod), "")
+		return regexp.MustCompile(`(?m)^.*the reaper got no verdict.*\n`).ReplaceAllString(r.Kubectl(tb, Namespace, "logs", NodePod), "")
 	}
 	earlier := len(log())
 	return product.InstalledNode(client, granted, func() string { return log()[earlier:] })

@@ -4,6 +4,7 @@ package chart
 
 import (
 	"bytes"
+	"cmp"
 	"net"
 	"os/exec"
 	"path"
@@ -16,8 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vishvananda/netns"
-
+	"github.com/glovebox-sh/glovebox/test/rig/box"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 	"github.com/glovebox-sh/glovebox/test/rig/sealed"
 )
@@ -35,14 +35,8 @@ func (s *Site) TestAtNode(tb testing.TB, suite string, flags ...string) {
 	tb.Helper()
 	node := s.nodeProcess(tb)
 	// Control knows none of those sandboxes, and would have the reaper destroy them.
-	service := s.Kubectl(tb, "get", "service", "--namespace", Namespace, Name, "--output=jsonpath={.spec.clusterIP}")
-	route := func(change string) {
-		if output, err := inNetwork(node, "ip", "route", change, "unreachable", service).CombinedOutput(); err != nil {
-			tb.Fatalf("ip route: %v: %s", err, output)
-		}
-	}
-	route("add")
-	defer route("delete")
+	must(tb, inNetwork(node, s.release.cutReaper("replace")...).Run())
+	defer func() { must(tb, inNetwork(node, s.release.cutReaper("delete")...).Run()) }()
 	defer s.forwardDNS(tb, node)()
 	s.runSuite(tb, node, suite, append(flags, "-mechanism=kubernetes"))
 }
@@ -82,46 +76,52 @@ func (s *Site) nodeProcess(tb testing.TB) int {
 // forwardDNS has the cluster ask a sealed test's server for the names that aren't its own.
 func (s *Site) forwardDNS(tb testing.TB, node int) (stop func()) {
 	tb.Helper()
-	network, err := netns.GetFromPid(node)
-	must(tb, err)
 	asking := s.ListenPacket(tb, "udp", "127.0.0.1:53")
 	var forwarding sync.WaitGroup
 	forwarding.Go(func() {
-		// The thread is never unlocked, and so ends here.
-		runtime.LockOSThread()
-		message := make([]byte, 4096)
-		for err := netns.Set(network); err == nil; {
-			var size int
-			var asker net.Addr
-			if size, asker, err = asking.ReadFrom(message); err == nil {
-				if answer := askSealed(message[:size]); answer != nil {
-					_, err = asking.WriteTo(answer, asker)
-				}
+		for message := make([]byte, 4096); ; {
+			size, asker, err := asking.ReadFrom(message)
+			if err != nil {
+				return
+			}
+			// It fails while no sealed test is running.
+			if answer, err := askSealed(node, message[:size]); err == nil {
+				_, _ = asking.WriteTo(answer, asker)
 			}
 		}
 	})
 	return func() {
 		asking.Close()
 		forwarding.Wait()
-		network.Close()
 	}
 }
 
-// askSealed returns nil while no sealed test is running.
-func askSealed(question []byte) []byte {
-	conn, err := net.Dial("udp", sealed.DNSAddress+":53")
-	if err != nil {
-		return nil
+func askSealed(node int, question []byte) ([]byte, error) {
+	var conn net.Conn
+	if err := box.InNetworkOf(node, func() (err error) {
+		conn, err = net.Dial("udp", sealed.DNSAddress+":53")
+		return err
+	}); err != nil {
+		return nil, err
 	}
 	defer conn.Close()
+	if _, err := conn.Write(question); err != nil {
+		return nil, err
+	}
 	answer := make([]byte, 4096)
-	_, err = conn.Write(question)
-	if err != nil || conn.SetDeadline(time.Now().Add(time.Second)) != nil {
-		return nil
-	}
+	deadlineErr := conn.SetDeadline(time.Now().Add(time.Second))
 	size, err := conn.Read(answer)
-	if err != nil {
-		return nil
-	}
-	return answer[:size]
+	return answer[:size], cmp.Or(deadlineErr, err)
+}
+
+// cutReaper returns the command that changes the route which keeps a node from control.
+func (r *Release) cutReaper(change string) []string {
+	return []string{"ip", "route", change, "unreachable", r.ControlAddress}
+}
+
+// LetReaperThrough has a suite of [Site.TestAtNode] run under the reaper, until the test ends.
+func (r *Release) LetReaperThrough(tb testing.TB) {
+	tb.Helper()
+	must(tb, r.Command(r.cutReaper("delete")...).Run())
+	tb.Cleanup(func() { must(tb, r.Command(r.cutReaper("replace")...).Run()) })
 }

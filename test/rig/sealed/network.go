@@ -40,6 +40,8 @@ func newNetwork(tb testing.TB) *Network {
 	if err := network.connect(); err != nil {
 		tb.Fatalf("sealed: %v", err)
 	}
+	// Its namespace may outlive the test.
+	tb.Cleanup(func() { _ = netlink.LinkDel(&netlink.Veth{Name: vethName}) })
 	network.DNS = startDNS(tb, network)
 	return network
 }

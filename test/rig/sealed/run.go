@@ -33,6 +33,9 @@ const (
 // namespaces. Whatever body starts or mounts ends with it, or with this
 // process. Cgroups are the machine's own, so real sandboxes can start.
 //
+// In a pod of the cluster rig, whose network is sealed already, it keeps that
+// network, so that the pod's own process sees the decoys too.
+//
 // The rest of the test function runs in both processes. So call Run once in a
 // test, as its last statement, and fill any cache that needs a download first.
 func Run(t *testing.T, body func(t *testing.T, network *Network)) {
@@ -103,6 +106,9 @@ func relaunch(t testing.TB, flags []string, output io.Writer) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS,
 		Pdeathsig:  syscall.SIGKILL,
+	}
+	if inRigPod() {
+		cmd.SysProcAttr.Cloneflags &^= syscall.CLONE_NEWNET
 	}
 
 	// Pdeathsig fires when the starting thread ends, not its process.

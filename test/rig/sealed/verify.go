@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -22,7 +24,10 @@ var nativeLinks = []string{
 // verifySealed asks the kernel whether this process has namespaces of its own
 // and an untouched network. It changes nothing.
 func verifySealed() error {
-	if err := verifyOwnNamespaces(); err != nil {
+	if inRigPod() {
+		return verifyOwnNamespaces("mnt", "pid", "uts")
+	}
+	if err := verifyOwnNamespaces("net", "mnt", "pid", "uts"); err != nil {
 		return err
 	}
 	return verifyEmptyNetwork()
@@ -30,7 +35,7 @@ func verifySealed() error {
 
 // verifyOwnNamespaces relies on /proc still being the launcher's, where the
 // processes outside this PID namespace can be seen.
-func verifyOwnNamespaces() error {
+func verifyOwnNamespaces(kinds ...string) error {
 	shell, err := parentOf("self")
 	if err != nil {
 		return err
@@ -39,7 +44,7 @@ func verifyOwnNamespaces() error {
 	if err != nil {
 		return err
 	}
-	for _, kind := range []string{"net", "mnt", "pid", "uts"} {
+	for _, kind := range kinds {
 		ours, err := os.Readlink("/proc/self/ns/" + kind)
 		if err != nil {
 			return err
@@ -54,6 +59,23 @@ func verifyOwnNamespaces() error {
 	}
 	return nil
 }
+
+// inRigPod reports whether a pod in a box has this network. A box has no link to
+// the machine's, and nothing in one can make any.
+func inRigPod() bool {
+	ours, err := os.Readlink("/proc/self/ns/net")
+	processes, _ := filepath.Glob("/proc/[0-9]*")
+	return err == nil && slices.ContainsFunc(processes, func(process string) bool {
+		// A process that has ended has neither.
+		if theirs, _ := os.Readlink(process + "/ns/net"); theirs != ours {
+			return false
+		}
+		cgroups, _ := os.ReadFile(process + "/cgroup")
+		return podInBox.Match(cgroups)
+	})
+}
+
+var podInBox = regexp.MustCompile(`/glovebox-box-\w+/kubepods/`)
 
 func parentOf(process string) (string, error) {
 	status, err := os.ReadFile("/proc/" + process + "/status")

@@ -31,12 +31,16 @@ const (
 
 // keepAttached carries the stream over one exec after another, since API servers
 // drop them, until the machine's life ends or the transport fails for good.
-func (m *machine) keepAttached(stream *resume.Stream) error {
+func (m *machine) keepAttached(answered func()) error {
 	lastSteady, pause := time.Now(), firstRetry
 	for operation := int64(1); m.life.Err() == nil; operation++ {
 		began := time.Now()
-		heard, err := m.attach(stream, operation)
-		if heard && time.Since(began) > steadyAfter {
+		var heard atomic.Bool
+		err := m.attach(operation, func() {
+			heard.Store(true)
+			answered()
+		})
+		if heard.Load() && time.Since(began) > steadyAfter {
 			lastSteady, pause = time.Now(), firstRetry
 		}
 		_, exited := errors.AsType[exec.CodeExitError](err)
@@ -50,7 +54,10 @@ func (m *machine) keepAttached(stream *resume.Stream) error {
 			m.pause(statusDelay)
 			return err
 		}
-		m.driver.Log.Info("the exec stream dropped; attaching again", "sandbox", m.SandboxID, "error", err)
+		// A first attempt may come before the kubelet knows of the container.
+		if heard.Load() || pause == longestRetry {
+			m.driver.Log.Info("the exec stream is down; attaching again", "sandbox", m.SandboxID, "error", err)
+		}
 		m.pause(pause)
 		pause = min(2*pause, longestRetry)
 	}
@@ -66,8 +73,8 @@ func (m *machine) pause(length time.Duration) {
 
 var errStreamClosed = errors.New("the node closed the stream")
 
-// attach runs one exec, and says whether anything came through it.
-func (m *machine) attach(stream *resume.Stream, operation int64) (heard bool, _ error) {
+// attach runs one exec, and calls answered if anything comes through it.
+func (m *machine) attach(operation int64, answered func()) error {
 	ctx, cancel := context.WithCancel(logr.NewContext(m.life, logr.Discard()))
 	defer cancel()
 	ours, theirs := net.Pipe()
@@ -75,34 +82,34 @@ func (m *machine) attach(stream *resume.Stream, operation int64) (heard bool, _ 
 	go func() {
 		// While the exec runs, only a closed stream ends this.
 		defer cancel()
-		carried <- stream.Carry(ours)
+		carried <- m.stream.Carry(ours)
 	}()
 	// A server that accepts a connection and says nothing would otherwise hold it for ever.
-	stdout := &watchedWriter{Writer: theirs, silence: time.AfterFunc(guestwire.AcceptWindow, cancel)}
-	defer stdout.silence.Stop()
+	silence := time.AfterFunc(guestwire.AcceptWindow, cancel)
+	defer silence.Stop()
+	stdout := watchedWriter{theirs, sync.OnceFunc(func() {
+		silence.Stop()
+		answered()
+	})}
 	var complaint complaint
 	argv := append([]string{GuestProgram}, guestwire.ExecArguments(m.signing, m.SandboxID, operation, time.Now())...)
 	err := m.driver.api.exec(ctx, m.name, argv, remotecommand.StreamOptions{Stdin: theirs, Stdout: stdout, Stderr: &complaint})
 	theirs.Close()
 	if carryErr := <-carried; errors.Is(carryErr, resume.ErrViolation) {
 		err = carryErr
-	} else if stream.Closed() {
+	} else if m.stream.Closed() {
 		err = errStreamClosed
 	}
-	return stdout.heard.Load(), fmt.Errorf("pods/exec ended: %w %q", cmp.Or(err, io.EOF), complaint.text())
+	return fmt.Errorf("pods/exec ended: %w %q", cmp.Or(err, io.EOF), complaint.text())
 }
 
-// watchedWriter stops its timer at the first write.
 type watchedWriter struct {
 	io.Writer
-	silence *time.Timer
-	heard   atomic.Bool
+	onWrite func()
 }
 
-func (w *watchedWriter) Write(data []byte) (int, error) {
-	if !w.heard.Swap(true) {
-		w.silence.Stop()
-	}
+func (w watchedWriter) Write(data []byte) (int, error) {
+	w.onWrite()
 	return w.Writer.Write(data)
 }
 

@@ -41,6 +41,7 @@ type machine struct {
 	// unusedClaim says that the pod's claim has never held a workspace.
 	unusedClaim bool
 	files       *files.Client
+	stream      *resume.Stream
 	attached    sync.WaitGroup
 	// transportFailure is read only after attached has been waited for.
 	transportFailure error
@@ -49,7 +50,7 @@ type machine struct {
 var errHalted = errors.New("the machine has halted")
 
 func newMachine(d *Driver, order driver.Order, image string) *machine {
-	m := &machine{driver: d, token: rand.Text(), addressed: make(chan struct{}), gone: make(chan struct{})}
+	m := &machine{driver: d, token: rand.Text(), stream: resume.New(), addressed: make(chan struct{}), gone: make(chan struct{})}
 	m.blueprint = blueprint{
 		Order: order, settings: d.Settings, node: d.NodeID, name: "sandbox-" + strings.ToLower(rand.Text()[:20]),
 		image: image, tokenDigest: files.TokenDigest(m.token),
@@ -74,17 +75,9 @@ func (m *machine) observe(pod *corev1.Pod, deleted bool) {
 	}
 }
 
-// Boot implements [driver.Machine].
+// Boot implements [driver.Machine]. The guest has been running since the pod was made.
 func (m *machine) Boot(context.Context) (io.ReadWriteCloser, error) {
-	if err := context.Cause(m.life); err != nil {
-		return nil, err
-	}
-	stream := resume.New()
-	m.attached.Go(func() {
-		defer stream.Close()
-		m.transportFailure = m.keepAttached(stream)
-	})
-	return stream, nil
+	return m.stream, context.Cause(m.life)
 }
 
 // Throttle implements [driver.Machine]. A pod's quota is the kubelet's to apply.

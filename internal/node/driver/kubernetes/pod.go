@@ -140,6 +140,10 @@ func (b blueprint) sandbox(workspace workspacePlan) corev1.Container {
 	c := container(sandboxContainer, b.image,
 		[]string{guestCopy, string(guestwire.InPod), b.SandboxID, base64.StdEncoding.EncodeToString(b.key)},
 		"CHOWN", "KILL", "SETGID", "SETPCAP", "SETUID", "DAC_OVERRIDE", "NET_ADMIN", "SYS_ADMIN")
+	if added := &c.SecurityContext.Capabilities.Add; b.onGVisor() {
+		// For the setting by which it forbids user namespaces there.
+		*added = append(*added, "SYS_RESOURCE")
+	}
 	// Kubernetes takes CAP_SYS_ADMIN to allow it, and a runtime's default profile forbids mounts.
 	c.SecurityContext.AllowPrivilegeEscalation = nil
 	c.SecurityContext.AppArmorProfile = &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeUnconfined}

@@ -67,7 +67,11 @@ var hopeless = map[string]sandbox.Code{
 func failureOf(pod *corev1.Pod, deleted bool) error {
 	for i, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if waiting := status.State.Waiting; waiting != nil && hopeless[waiting.Reason] != "" {
-			return hopeless[waiting.Reason].Errorf("the cluster can't start the container %s: %s", status.Name, quote(waiting.Reason, waiting.Message))
+			code := hopeless[waiting.Reason]
+			if strings.Contains(waiting.Message, "code = NotFound") {
+				code = sandbox.ErrRejected
+			}
+			return code.Errorf("the cluster can't start the container %s: %s", status.Name, quote(waiting.Reason, waiting.Message))
 		}
 		if ended := status.State.Terminated; ended != nil && (ended.ExitCode != 0 || i >= len(pod.Status.InitContainerStatuses)) {
 			return sandbox.ErrUnavailable.Errorf("the container %s ended with %d: %s", status.Name, ended.ExitCode, quote(ended.Reason, ended.Message))

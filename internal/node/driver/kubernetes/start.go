@@ -1,9 +1,13 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"net"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
@@ -57,6 +61,9 @@ func (m *machine) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := m.awaitGuest(ctx); err != nil {
+		return err
+	}
 	// One that holds files was capped once, and a class with a lower limit mustn't lock them away.
 	if d.Production != "" && !found.Capped && !found.Reused {
 		return sandbox.ErrRejected.Errorf("%s, and the workspace's volume is far larger than workspace_bytes, so nothing caps it; set kubernetes.storage_class to one whose volumes have the size that is claimed", d.Production)
@@ -96,6 +103,25 @@ func (m *machine) awaitSidecar(ctx context.Context) (files.Description, error) {
 		case <-ctx.Done():
 			return found, ctx.Err()
 		}
+	}
+}
+
+// awaitGuest attaches the stream. A kubelet starts the sidecar even if the
+// sandbox's container has failed, and says why only later.
+func (m *machine) awaitGuest(ctx context.Context) error {
+	answered, lost := make(chan struct{}), make(chan struct{})
+	m.attached.Go(func() {
+		defer close(lost)
+		defer m.stream.Close()
+		m.transportFailure = m.keepAttached(sync.OnceFunc(func() { close(answered) }))
+	})
+	select {
+	case <-answered:
+		return nil
+	case <-lost:
+		return cmp.Or(context.Cause(m.life), errors.Join(sandbox.ErrUnavailable.Errorf("the sandbox's guest can't be reached: %s", quote("", fmt.Sprint(m.transportFailure))), m.transportFailure))
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 

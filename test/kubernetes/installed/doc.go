@@ -1,0 +1,3 @@
+// Package installed tests the chart through its API, from inside a cluster that
+// package kubernetes has started.
+package installed
