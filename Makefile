@@ -23,7 +23,7 @@ ALONE := cluster e2e egress gates
 AS_ROOT := -exec "'$(CURDIR)/scripts/as-root'"
 GO_TEST := go test $(AS_ROOT) -count=1 -p 1
 
-.PHONY: build install images demo test test-integration test-microvm test-docker test-setup test-image tools-image mcp-clients bench fuzz lint clean help
+.PHONY: build install images demo test test-integration test-microvm test-docker test-kubernetes kubernetes-setup test-setup test-image tools-image mcp-clients bench bench-kubernetes fuzz lint clean help
 
 build: ## Build the four programs into bin/
 	go build -ldflags='-s -w' -o bin/ $(PROGRAMS:%=./cmd/%)
@@ -55,8 +55,16 @@ test-microvm test-docker: test-%: test-setup ## Hold that mechanism to the contr
 	$(GO_TEST) -timeout 30m -run '^($(CONTRACT)|$(GATES))$$' ./test/e2e ./test/gates -mechanism $*
 	$(GO_TEST) -timeout 30m -p 2 -tags integration ./test/$* ./test/mechanisms -mechanism $*
 
-test-integration: test-setup test-microvm test-docker ## Run those, and the other slow tests (uses sudo)
-	$(GO_TEST) -tags integration -timeout 30m ./test/integration/... ./test/rig/vm/...
+test-kubernetes: kubernetes-setup ## Install the chart on two real clusters, and hold it to the same (uses sudo)
+	$(GO_TEST) -timeout 45m -tags integration ./test/kubernetes
+
+# The suites run inside the clusters' networks, which can't reach a module proxy.
+kubernetes-setup: test-setup images
+	scripts/need-packages iproute2
+	go test -c -tags integration -o bin/tests/ ./test/e2e ./test/gates ./test/kubernetes/installed
+
+test-integration: test-setup test-microvm test-docker test-kubernetes ## Run those, and the other slow tests (uses sudo)
+	$(GO_TEST) -tags integration -timeout 30m ./test/integration/... ./test/rig/kube ./test/rig/vm/...
 
 # The test images are built while Go compiles. Their own tests are what build them.
 test-setup:
@@ -76,6 +84,9 @@ mcp-clients:
 bench: build ## Measure time and memory, beside bare gVisor (uses sudo)
 	scripts/need-packages e2fsprogs
 	$(GO_TEST) -run '^$$' -bench . -benchtime 1x ./bench
+
+bench-kubernetes: kubernetes-setup ## Measure a create and a command, beside a bare pod and kubectl exec (uses sudo)
+	$(GO_TEST) -timeout 45m -tags integration -v -run '^$$' -bench . -benchtime 1x ./test/kubernetes
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	scripts/fuzz $(FUZZTIME)

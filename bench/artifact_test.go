@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/test/rig/measure"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 	"github.com/glovebox-sh/glovebox/test/rig/s3"
 )
@@ -73,7 +74,7 @@ func measureArtifact(b *testing.B, place s3.Place) {
 func watchPeak(b *testing.B, pids ...int) func() float64 {
 	total := func(counter string) (sum float64) {
 		for _, pid := range pids {
-			sum += mebibytes(b, pid, "status", counter)
+			sum += measure.Mebibytes(b, pid, "status", counter)
 		}
 		return sum
 	}

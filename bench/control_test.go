@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/test/rig/measure"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
 
@@ -44,7 +45,7 @@ func BenchmarkTransferMemory(b *testing.B) {
 		services := map[string][]int{"control": {control.Pid()}, "node": install.Processes("glovebox-node")}
 		total := func(service, counter string) (sum float64) {
 			for _, pid := range services[service] {
-				sum += mebibytes(b, pid, "status", counter)
+				sum += measure.Mebibytes(b, pid, "status", counter)
 			}
 			return sum
 		}
@@ -105,7 +106,7 @@ func BenchmarkCommand(b *testing.B) {
 	}
 	b.ReportMetric(0, "ns/op")
 	for way, all := range times {
-		b.ReportMetric(median(all[warmUps:]), "ms-"+way)
+		b.ReportMetric(measure.Median(all[warmUps:]), "ms-"+way)
 	}
-	b.ReportMetric(median(times["http"][warmUps:])/median(times["node"][warmUps:]), "ratio")
+	b.ReportMetric(measure.Median(times["http"][warmUps:])/measure.Median(times["node"][warmUps:]), "ratio")
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/test/rig/measure"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 	"github.com/glovebox-sh/glovebox/test/rig/sealed"
 )
@@ -96,11 +97,11 @@ func BenchmarkDownload(b *testing.B) {
 			plain = append(plain, d.seconds(b, d.command("http", downloadBytes), downloadBytes))
 			secure = append(secure, d.seconds(b, d.command("https", downloadBytes), downloadBytes))
 		}
-		b.ReportMetric(downloadBytes>>20/median(bare), "MiB/s-stream")
-		b.ReportMetric(downloadBytes>>20/median(plain), "MiB/s-http")
-		b.ReportMetric(downloadBytes>>20/median(secure), "MiB/s-https")
-		b.ReportMetric(median(bare)/median(plain), "ratio-http")
-		b.ReportMetric(median(bare)/median(secure), "ratio-https")
+		b.ReportMetric(downloadBytes>>20/measure.Median(bare), "MiB/s-stream")
+		b.ReportMetric(downloadBytes>>20/measure.Median(plain), "MiB/s-http")
+		b.ReportMetric(downloadBytes>>20/measure.Median(secure), "MiB/s-https")
+		b.ReportMetric(measure.Median(bare)/measure.Median(plain), "ratio-http")
+		b.ReportMetric(measure.Median(bare)/measure.Median(secure), "ratio-https")
 	})
 }
 
@@ -112,7 +113,7 @@ func BenchmarkDownloadMemory(b *testing.B) {
 		peak := func(size int) float64 {
 			d.seconds(b, d.command("http", size), size)
 			d.seconds(b, d.command("https", size), size)
-			return mebibytes(b, d.node.Pid(), "status", "VmHWM")
+			return measure.Mebibytes(b, d.node.Pid(), "status", "VmHWM")
 		}
 		small, large := peak(32<<20), peak(downloadBytes)
 		b.ReportMetric(small, "MiB-with-32MiB")
@@ -145,8 +146,8 @@ func BenchmarkCancel(b *testing.B) {
 			busy = append(busy, cancelling(d.command("https", downloadBytes)))
 			idle = append(idle, cancelling(product.Command("python3", "-c", "import time; print(flush=True); time.sleep(60)")))
 		}
-		b.ReportMetric(median(busy), "ms-downloading")
-		b.ReportMetric(median(idle), "ms-sleeping")
-		b.ReportMetric(median(busy)/median(idle), "ratio")
+		b.ReportMetric(measure.Median(busy), "ms-downloading")
+		b.ReportMetric(measure.Median(idle), "ms-sleeping")
+		b.ReportMetric(measure.Median(busy)/measure.Median(idle), "ratio")
 	})
 }

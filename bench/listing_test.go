@@ -14,6 +14,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/control/idempotency"
 	"github.com/glovebox-sh/glovebox/internal/control/secret"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
+	"github.com/glovebox-sh/glovebox/test/rig/measure"
 	"github.com/glovebox-sh/glovebox/test/rig/postgres"
 	"github.com/glovebox-sh/glovebox/test/rig/stores"
 )
@@ -72,7 +73,7 @@ func compareListings(b *testing.B, open func() (db *store.Store, upkeep func()))
 					times[l] = append(times[l], float64(time.Since(began))/float64(time.Millisecond))
 				}
 			}
-			small, large := median(times[few][warmUps:]), median(times[many][warmUps:])
+			small, large := measure.Median(times[few][warmUps:]), measure.Median(times[many][warmUps:])
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(small, "ms-at-1000")
 			b.ReportMetric(large, "ms-at-100000")

@@ -4,15 +4,12 @@ package bench
 
 import (
 	"bufio"
-	"fmt"
 	"io"
 	"math/rand/v2"
-	"os"
-	"regexp"
-	"strconv"
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/test/rig/measure"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
 
@@ -26,7 +23,7 @@ func BenchmarkIdle(b *testing.B) {
 	for range idleSandboxes {
 		node.NewSandbox(b).Output(b, "true")
 	}
-	ours := totalPSS(b, append(install.Processes("glovebox-runsc"), node.Pid())) / idleSandboxes
+	ours := measure.TotalPSS(b, append(install.Processes("glovebox-runsc"), node.Pid())) / idleSandboxes
 	must(b, node.Stop())
 
 	peer := newBareRunsc(b, install, "sh", "-c", "echo up; exec cat")
@@ -44,7 +41,7 @@ func BenchmarkIdle(b *testing.B) {
 		_, err = bufio.NewReader(stdout).ReadString('\n')
 		must(b, err)
 	}
-	theirs := totalPSS(b, install.Processes("glovebox-runsc")) / idleSandboxes
+	theirs := measure.TotalPSS(b, install.Processes("glovebox-runsc")) / idleSandboxes
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(ours, "MiB-glovebox")
 	b.ReportMetric(theirs, "MiB-runsc")
@@ -66,30 +63,11 @@ func BenchmarkNodeMemory(b *testing.B) {
 			b.Fatalf("sent %+v, and got %+v after %+v", sent, received, result)
 		}
 		defer func() { must(b, node.Stop()) }()
-		return mebibytes(b, node.Pid(), "status", "VmHWM")
+		return measure.Mebibytes(b, node.Pid(), "status", "VmHWM")
 	}
 	small, large := peak(32<<20), peak(1<<30)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(small, "MiB-with-32MiB")
 	b.ReportMetric(large, "MiB-with-1GiB")
 	b.ReportMetric(large/small, "ratio")
-}
-
-func totalPSS(b *testing.B, pids []int) (total float64) {
-	for _, pid := range pids {
-		total += mebibytes(b, pid, "smaps_rollup", "Pss")
-	}
-	return total
-}
-
-func mebibytes(b *testing.B, pid int, file, counter string) float64 {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
-	must(b, err)
-	match := regexp.MustCompile(`(?m)^` + counter + `:\s+(\d+) kB`).FindSubmatch(text)
-	if match == nil {
-		b.Fatalf("the %s of process %d has no %s", file, pid, counter)
-	}
-	kibibytes, err := strconv.ParseFloat(string(match[1]), 64)
-	must(b, err)
-	return kibibytes / 1024
 }

@@ -4,10 +4,10 @@ package bench
 
 import (
 	"os/exec"
-	"slices"
 	"testing"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/test/rig/measure"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
 
@@ -29,9 +29,9 @@ func BenchmarkRun(b *testing.B) {
 		theirs = append(theirs, milliseconds(b, peer.run()))
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(ours[warmUps:]), "ms-glovebox")
-	b.ReportMetric(median(theirs[warmUps:]), "ms-runsc")
-	b.ReportMetric(median(ours[warmUps:])/median(theirs[warmUps:]), "ratio")
+	b.ReportMetric(measure.Median(ours[warmUps:]), "ms-glovebox")
+	b.ReportMetric(measure.Median(theirs[warmUps:]), "ms-runsc")
+	b.ReportMetric(measure.Median(ours[warmUps:])/measure.Median(theirs[warmUps:]), "ratio")
 }
 
 func milliseconds(b *testing.B, cmd *exec.Cmd) float64 {
@@ -42,5 +42,3 @@ func milliseconds(b *testing.B, cmd *exec.Cmd) float64 {
 	}
 	return float64(time.Since(began)) / float64(time.Millisecond)
 }
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -1,7 +1,7 @@
 package guest
 
 import (
-	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -17,23 +17,20 @@ import (
 )
 
 // inPod leaves the pod's network and starts again, so that all its threads are in
-// the new one and none has the capabilities that leaving took. Its third argument
+// the new one and none has the capabilities that leaving took. Its last argument
 // is then the descriptor of its one tie to the old.
 func inPod(args []string) (p platform, err error) {
-	if len(args) < 2 {
+	var told guestwire.Pod
+	if len(args) == 0 || json.Unmarshal([]byte(args[0]), &told) != nil {
 		return p, errOutsideSandbox
-	}
-	key, err := base64.StdEncoding.DecodeString(args[1])
-	if err != nil {
-		return p, err
 	}
 	p = platform{user: guestwire.PodUser, refresh: func(string) {}}
 	var listener net.Listener
-	if len(args) == 3 {
-		listener, err = inheritListener(args[2])
+	if len(args) == 2 {
+		listener, err = inheritListener(args[1])
 		p.enclose = newCappedContainer
 	} else {
-		listener, err = leaveNetwork()
+		listener, err = leaveNetwork(told)
 		p.enclose, p.noLoopback = newWholeContainer, true
 	}
 	if err != nil {
@@ -47,7 +44,7 @@ func inPod(args []string) (p platform, err error) {
 	} else {
 		startSpareThreads()
 	}
-	p.stream = acceptAttachments(listener, &guestwire.Doorkeeper{Key: key, SandboxID: args[0]})
+	p.stream = acceptAttachments(listener, &guestwire.Doorkeeper{Key: told.Key, SandboxID: told.SandboxID})
 	return p, lowerLimits()
 }
 
@@ -62,7 +59,7 @@ func lowerLimits() error {
 }
 
 // leaveNetwork returns only if the guest may not, and must make do with the filter.
-func leaveNetwork() (net.Listener, error) {
+func leaveNetwork(told guestwire.Pod) (net.Listener, error) {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: guestwire.AttachSocket})
 	if err != nil {
 		return nil, err
@@ -71,7 +68,7 @@ func leaveNetwork() (net.Listener, error) {
 	go func() {
 		// The thread ends with this goroutine, and whatever was done to it too.
 		runtime.LockOSThread()
-		switch err := pod.Isolate(); {
+		switch err := pod.Isolate(told.Scratch); {
 		case errors.Is(err, pod.ErrUnprivileged):
 			if err := installFilter(onlyUnixSockets); err != nil {
 				failed <- fmt.Errorf("commands can be kept from the network by neither a namespace nor a filter: %w", err)

@@ -85,8 +85,10 @@ func (w *diskWatch) filled() bool {
 	}
 	for _, resource := range now {
 		// No file system stands between a command and the host's last free
-		// space, so neither a policy nor a full start excuses taking it.
-		if resource == sandbox.DiskHost || w.onQuota == sandbox.QuotaKill && !slices.Contains(w.inherited, resource) {
+		// space, so neither a policy nor a full start excuses taking it. Nor can a
+		// policy leave a command at ENOSPC where there is none.
+		kills := w.onQuota == sandbox.QuotaKill || slices.Contains(w.volume.Polled(), resource)
+		if resource == sandbox.DiskHost || kills && !slices.Contains(w.inherited, resource) {
 			w.exhausted = resource
 			return true
 		}

@@ -57,6 +57,17 @@ func TestUnconfirmedKillReboots(t *testing.T) {
 	}
 }
 
+func TestUnconfirmedKillEndsAMachineThatCannotReboot(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	b.bootsOnce = true
+	b.install("deaf", func(p *process) { p.accept(); <-p.halted })
+	command := newCommand("deaf")
+	command.Timeout = time.Millisecond
+	b.wantKilled(b.execute(t.Context(), command, nil), sandbox.KilledTimeout)
+	b.wantEnded()
+}
+
 var hostLimits = map[sandbox.KillReason]driver.Breaches{
 	sandbox.KilledMemory: {OOMKills: 1},
 	sandbox.KilledPIDs:   {RefusedForks: 1},

@@ -25,7 +25,7 @@ type program func(*process)
 
 // stubDriver makes machines whose guest is a goroutine.
 type stubDriver struct {
-	bootsOnce bool
+	bootsOnce     bool
 	reusesVolumes bool
 
 	mu       sync.Mutex
@@ -195,6 +195,8 @@ func (v stubVolume) Exhausted() ([]sandbox.DiskResource, error) {
 	}
 	return v.machine.now().exhausted, nil
 }
+
+func (v stubVolume) Polled() []sandbox.DiskResource { return nil }
 
 func (v stubVolume) Reused() bool { return v.machine.driver.reusesVolumes }
 

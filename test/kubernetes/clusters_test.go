@@ -22,7 +22,7 @@ func TestOnGVisor(t *testing.T) {
 	site.TestAtNode(t, "gates", only("TestNoCredentialReaches", "TestNetworkDenied", "TestEgressAllowlisted", "TestLimitsEnforced",
 		"TestEscapeDenied", "TestWorkspaceIsolated", "TestNoOrphans"))
 	site.Test(t, "kubernetes/installed", "-test.parallel=4", only(append(everywhere, "TestOnlyTheNodeReachesASandbox", "TestAClassPlacesItsPod",
-		"TestAPodThatCannotStartGivesTheClustersReason", "TestACommandSurvivesDroppedStreams", "TestACommandSurvivesItsReplica", "TestFreedSpaceIsUsableAtOnce")...))
+		"TestAPodThatCannotStartGivesTheClustersReason", "TestACommandSurvivesDroppedStreams", "TestACommandSurvivesItsReplica", "TestQuotasWithoutFUSE")...))
 }
 
 // TestOnRunc runs the rest.

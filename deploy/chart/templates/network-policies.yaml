@@ -6,6 +6,9 @@ metadata:
   name: {{ .Release.Name }}-sandboxes
   namespace: {{ include "glovebox.sandboxNamespace" . | quote }}
   labels: {{- include "glovebox.labels" (list . "sandboxes") | nindent 4 }}
+  annotations:
+    # Pods may outlive the release.
+    helm.sh/resource-policy: keep
 spec:
   podSelector: {}
   # There is no rule for egress: what a policy allows rides the exec stream to the node.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -49,7 +50,7 @@ func (fixedImages) Resolve(_ context.Context, _ store.Queries, tenant, ref strin
 	switch {
 	case ref == "host":
 		return sandbox.HostImage, nil
-	case ref == "base":
+	case path.Base(ref) == "base":
 		return baseDigest, nil
 	case ref == "own" && tenant == ada.Tenant:
 		return ownDigest, nil

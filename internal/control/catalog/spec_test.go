@@ -4,6 +4,7 @@ package catalog
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -27,12 +28,30 @@ func TestEveryLimitCanBeGiven(t *testing.T) {
 }
 
 func TestAClassOnKubernetes(t *testing.T) {
-	c := start(t, stores.SQLite(t), "mechanism: kubernetes\nnodes: [{id: n, url: 'https://n.example.com', credential_file: c, pool: gpu}]")
-	class, _, err := c.Classes().Publish(t.Context(), ada, ClassSpec{Name: "a", RuntimeClass: "kata", GPUs: 2, NodePool: "gpu"})
+	c := start(t, stores.SQLite(t), `
+mechanism: kubernetes
+image: base
+nodes: [{id: n, url: 'https://n.example.com', credential_file: c, pool: gpu, pools: [unmapped]}]
+kubernetes: {runtime_classes: {kata-vm-isolation: microvm, gvisor: gvisor}, registries: [{registry: docker.io}], node_pools: {gpu: {}}, shared_claim: all}`)
+	class, _, err := c.Classes().Publish(t.Context(), ada, ClassSpec{Name: "a", GPUs: 2, NodePool: "gpu", Workspace: Shared, Requests: RequestsSpec{CPUMillicores: new(int64(50))}})
 	check(t, err)
-	assertEqual(t, fmt.Sprint(class.RuntimeClass, " ", class.GPUs, " ", class.NodePool), "kata 2 gpu")
-	for _, spec := range []ClassSpec{{Name: "a"}, {Name: "a", NodePool: "gpu", GPUs: -1}, {Name: "a", NodePool: "gpu", RuntimeClass: "a b"}} {
-		assertFault(t, publishError(c.Classes().Publish(t.Context(), ada, spec)), fault.Invalid)
+	assertEqual(t, class.Pod(), sandbox.Pod{
+		Repository: "docker.io/library/base", RuntimeClass: "kata-vm-isolation", NodePool: "gpu", GPUs: 2, Requests: sandbox.Requests{CPUMillicores: 50}, SharedVolume: true,
+	})
+	for refusal, spec := range map[string]ClassSpec{
+		`node_pool is "default"`:       {},
+		"kubernetes.node_pools":        {NodePool: "unmapped"},
+		"gpus is -1":                   {NodePool: "gpu", GPUs: -1},
+		`runtime_class is "runc"`:      {NodePool: "gpu", RuntimeClass: "runc"},
+		"gVisor can't enforce":         {NodePool: "gpu", RuntimeClass: "gvisor", Workspace: Shared},
+		"image names no registry":      {NodePool: "gpu", Image: "host"},
+		"kubernetes.registries":        {NodePool: "gpu", Image: "10.0.0.1/base"},
+		"requests.cpu_millicores is 3": {NodePool: "gpu", Requests: RequestsSpec{CPUMillicores: new(int64(3000))}},
+	} {
+		spec.Name = "a"
+		if err := publishError(c.Classes().Publish(t.Context(), ada, spec)); !errors.Is(err, fault.Invalid) || !strings.Contains(err.Error(), refusal) {
+			t.Errorf("got %v, want %s", err, refusal)
+		}
 	}
 }
 

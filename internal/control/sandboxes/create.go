@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
@@ -219,10 +220,23 @@ func (s *Service) newRecord(caller auth.Principal, id string, request Request, s
 		return record, sandbox.ErrRejected.Errorf("no node is in the pool %q; the operator must add one, or the class must name another", snapshot.Class.NodePool)
 	}
 	if record.NodeID = candidates[0]; persistent {
-		record.VolumeID, record.VolumeIsNew = idempotency.NewID(), true
+		record.VolumeID, record.VolumeIsNew = newVolumeID(snapshot.Class.Pod().SharedVolume), true
 	}
 	return record, err
 }
+
+// sharedPrefix marks a volume that is a folder of a cluster's shared one. It stays
+// there whatever the conversation's later classes say, or its files would be out of sight.
+const sharedPrefix = "shared-"
+
+func newVolumeID(shared bool) string {
+	if shared {
+		return sharedPrefix + idempotency.NewID()
+	}
+	return idempotency.NewID()
+}
+
+func isShared(volumeID string) bool { return strings.HasPrefix(volumeID, sharedPrefix) }
 
 // join makes a new sandbox its conversation's latest, if that is still as it was seen.
 func (c *Change) join(ctx context.Context, seen store.Conversation, record Record) error {

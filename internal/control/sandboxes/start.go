@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/glovebox-sh/glovebox/internal/control/idempotency"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -103,11 +102,13 @@ func (s *Service) prepare(ctx context.Context, node sandbox.Node, box Sandbox) (
 	} else if err != nil {
 		return spec, err
 	}
+	pod := class.Pod()
+	pod.SharedVolume = isShared(box.VolumeID)
 	variables, err := s.config.Variables.Build(box.ID, image, nil)
 	return sandbox.Spec{
 		EnvironmentID: box.ID, TenantID: box.Tenant, RunID: box.RunID, LeaseEpoch: box.LeaseEpoch, VolumeID: box.VolumeID,
 		Mechanism: class.Mechanism, ImageDigest: class.ImageDigest, Limits: class.Limits, OnQuota: policy.Filesystem.OnQuota,
-		Egress: box.Snapshot.Egress, Environment: variables, Filter: policy.Process.InnerFilter, Pod: class.Pod(),
+		Egress: box.Snapshot.Egress, Environment: variables, Filter: policy.Process.InnerFilter, Pod: pod,
 	}, err
 }
 
@@ -131,7 +132,7 @@ func (s *Service) settle(ctx context.Context, attempt Record, handle sandbox.Han
 			return c.end(ctx, &record, EndFailed)
 		}
 		if record.NodeID = nextNode; record.VolumeIsNew {
-			record.VolumeID = idempotency.NewID()
+			record.VolumeID = newVolumeID(isShared(record.VolumeID))
 		}
 		return errors.Join(c.undo(ctx, attempt, false), c.SaveSandbox(ctx, record))
 	})

@@ -36,8 +36,8 @@ func takeCgroup() error {
 		// Commands get cgroups beside the leaf, and the guest forbids user namespaces by a setting.
 		return unix.Mount("proc", "/proc", "proc", plain, "")
 	}
-	// Commands stay in the leaf, whose limits are ours to set.
-	return mountOwn(cgroupRoot, "cgroup2", "")
+	// Commands stay in the leaf. Were it the root of our namespace, nsdelegate would keep us from setting its limits.
+	return unix.Mount(leaf, cgroupRoot, "", unix.MS_BIND, "")
 }
 
 // mountOwn mounts a hierarchy whose root is the cgroup that we are in.

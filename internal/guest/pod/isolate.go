@@ -28,7 +28,7 @@ func OnGVisor() bool {
 }
 
 // Isolate moves the calling thread, which must be locked, to new namespaces.
-func Isolate() error {
+func Isolate(scratch map[string]string) error {
 	if OnGVisor() {
 		// While the sidecar can still be reached.
 		if err := lendVolume(); err != nil {
@@ -45,6 +45,7 @@ func Isolate() error {
 		do    func() error
 	}{
 		{"starting loopback", loopback.Up},
+		{"mounting a tmpfs", func() error { return mountScratch(scratch) }},
 		{"covering /etc", coverEtc},
 		{"making mounts read-only", sealByRemount},
 		{"taking the container's cgroup", takeCgroup},
@@ -54,6 +55,13 @@ func Isolate() error {
 		}
 	}
 	return nil
+}
+
+func mountScratch(options map[string]string) (err error) {
+	for path := range options {
+		err = errors.Join(err, unix.Mount("tmpfs", path, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, options[path]))
+	}
+	return err
 }
 
 func lendVolume() error {

@@ -13,8 +13,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
-// A runtime adds mounts that anyone may fill, on the host's disk: the termination
-// log, and each VOLUME of the image.
+// A runtime adds mounts that anyone may fill, such as the termination log on the host's disk.
 
 // scratch holds the modes of the writable mounts that have a size of their own.
 var scratch = map[string]os.FileMode{

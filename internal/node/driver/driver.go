@@ -104,6 +104,9 @@ type Volume interface {
 	// Exhausted lists what the volume has run out of.
 	Exhausted() ([]sandbox.DiskResource, error)
 
+	// Polled lists the limits that no file system holds it to, where a command gets no ENOSPC.
+	Polled() []sandbox.DiskResource
+
 	// Reused says that the volume is persistent, and is older than the machine.
 	Reused() bool
 

@@ -27,3 +27,12 @@ func Scratches(limits sandbox.Limits) []Scratch {
 
 // Options returns its mount options, joined by commas.
 func (s Scratch) Options() string { return fmt.Sprintf("mode=%o,size=%d", s.Mode, int64(s.Bytes)) }
+
+// ScratchOptions returns the options of each by its path, for a guest that mounts them itself.
+func ScratchOptions(limits sandbox.Limits) map[string]string {
+	options := map[string]string{}
+	for _, scratch := range Scratches(limits) {
+		options[scratch.Path] = scratch.Options()
+	}
+	return options
+}

@@ -74,9 +74,13 @@ func (x *Index) RemoveImage(_ context.Context, digest sandbox.Digest) error {
 // describe follows no link, so it misses a bash that is on the PATH only through a
 // linked directory. Control then uses sh.
 func describe(ctx context.Context, image *sandbox.Image, blobs *blobStream) error {
-	eachLayer, err := readHead(blobs, image)
+	config, eachLayer, err := readHead(blobs, image)
 	if err != nil {
 		return err
+	}
+	// A runtime mounts the host's disk at each, outside every quota, and through a link can be led to cover the guest.
+	if len(config.Config.Volumes) > 0 {
+		return sandbox.ErrRejected.Errorf("the image declares a VOLUME, which a pod can't be given safely; rebuild it without, as with `FROM scratch` and `COPY --from=IMAGE / /`")
 	}
 	// layerOf holds the places that have a bash, and which layer put it there.
 	places, layerOf, layer := map[string]bool{}, map[string]int{}, 0

@@ -45,7 +45,7 @@ func receive(ctx context.Context, digest sandbox.Digest, blobs io.Reader, instal
 }
 
 func (s *Store) install(ctx context.Context, image *sandbox.Image, blobs *blobStream) error {
-	eachLayer, err := readHead(blobs, image)
+	_, eachLayer, err := readHead(blobs, image)
 	if err != nil {
 		return err
 	}
@@ -56,17 +56,17 @@ func (s *Store) install(ctx context.Context, image *sandbox.Image, blobs *blobSt
 type layerReader func(ctx context.Context, blob io.Reader, diffID sandbox.Digest) error
 
 // readHead reads what comes before the layers, and returns a function that reads the rest.
-func readHead(blobs *blobStream, image *sandbox.Image) (eachLayer func(context.Context, layerReader) error, _ error) {
+func readHead(blobs *blobStream, image *sandbox.Image) (_ *config, eachLayer func(context.Context, layerReader) error, _ error) {
 	manifest, err := readManifest(blobs, image.Digest)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	config, err := readConfig(blobs, manifest)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	image.Environment = config.Config.Env
-	return func(ctx context.Context, read layerReader) error {
+	return config, func(ctx context.Context, read layerReader) error {
 		for i, layer := range manifest.Layers {
 			blob, err := blobs.next(layer)
 			if err != nil {

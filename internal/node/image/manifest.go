@@ -19,13 +19,14 @@ type manifest struct {
 	Layers        []descriptor `json:"layers"`
 }
 
-// A config is what the node needs of an image's configuration. The entry point,
-// user and volumes play no part in a sandbox.
+// A config is what the node needs of an image's configuration. The entry point
+// and user play no part in a sandbox.
 type config struct {
 	OS           string `json:"os"`
 	Architecture string `json:"architecture"`
 	Config       struct {
-		Env []string `json:"Env"`
+		Env     []string            `json:"Env"`
+		Volumes map[string]struct{} `json:"Volumes,omitempty"`
 	} `json:"config"`
 	RootFS struct {
 		DiffIDs []sandbox.Digest `json:"diff_ids"`

@@ -183,6 +183,23 @@ func (v *Volume) Verify() error {
 // Exhausted lists what the volume has run out of.
 func (v *Volume) Exhausted() ([]sandbox.DiskResource, error) { return v.backing.exhausted(v) }
 
+// Polled lists the limits that no file system holds the volume to.
+func (v *Volume) Polled() (polled []sandbox.DiskResource) {
+	d, isDirectory := v.backing.(*directory)
+	if !isDirectory {
+		return nil
+	}
+	size, err := statfs(v.mountPoint)
+	unknown := err != nil || !d.ownFileSystem
+	if unknown || int64(size.Blocks)*size.Bsize > v.quota.Bytes+bookkeepingBytes {
+		polled = append(polled, sandbox.DiskBytes)
+	}
+	if unknown || size.Files > uint64(v.quota.Inodes+bookkeepingInodes) {
+		polled = append(polled, sandbox.DiskInodes)
+	}
+	return polled
+}
+
 // usedUp lists what a file system has run out of.
 func usedUp(usage *unix.Statfs_t) []sandbox.DiskResource {
 	var exhausted []sandbox.DiskResource

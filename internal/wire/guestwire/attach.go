@@ -45,13 +45,7 @@ type Attach struct {
 	Signature []byte `json:"signature,omitempty"`
 }
 
-func (a Attach) encode() []byte {
-	text, err := json.Marshal(a)
-	if err != nil {
-		panic(err) // Integers, strings and bytes always encode.
-	}
-	return text
-}
+func (a Attach) encode() []byte { return must(json.Marshal(a)) }
 
 // ExecArguments returns those of a relay that may start within [AcceptWindow] of now.
 func ExecArguments(key ed25519.PrivateKey, sandboxID string, operationID int64, now time.Time) []string {

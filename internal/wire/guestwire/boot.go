@@ -1,5 +1,9 @@
 package guestwire
 
+import (
+	"encoding/json"
+)
+
 // Platform is what a guest runs on. It is the guest's first argument.
 type Platform string
 
@@ -14,9 +18,9 @@ const (
 	// AsInit has a bare Linux kernel, with the stream on its one virtio-serial port.
 	// Before the session begins the guest sends Hello, and the node answers with [Boot].
 	AsInit Platform = "init"
-	// InPod has [AttachSocket] for the stream, and the sandbox's id and the node's public
-	// key, in base64, as its arguments. It is root, with the capabilities to confine
-	// another user and, if the cluster grants them, to make namespaces and mounts.
+	// InPod has [AttachSocket] for the stream, and [Pod] in JSON as its second argument.
+	// It is root, with the capabilities to confine another user and, if the cluster
+	// grants them, to make namespaces and mounts.
 	InPod Platform = "pod"
 )
 
@@ -47,6 +51,18 @@ type Boot struct {
 	// takes a descriptor on the host.
 	CachedFiles int64 `cbor:"cached_files"`
 }
+
+// Pod is what a guest in a pod is told. It holds no secret.
+type Pod struct {
+	SandboxID string `json:"sandbox_id"`
+	// Key is the public half of the one that signs each [Attach].
+	Key []byte `json:"key"`
+	// Scratch is as in [Boot]. The pod has a volume at each path, but Kata and gVisor don't heed all their sizes.
+	Scratch map[string]string `json:"scratch"`
+}
+
+// Arguments returns the guest's.
+func (p Pod) Arguments() []string { return []string{string(InPod), string(must(json.Marshal(p)))} }
 
 // PodUser is the uid and gid of commands in a pod.
 const PodUser = 1000

@@ -83,7 +83,7 @@ func TestProductionRefusesTheRig(t *testing.T) {
 		name := fmt.Sprint("strict", i)
 		rendered := f.try("helm", "template", name, f.Chart, "--namespace", chart.Namespace, "--values", f.Values,
 			"--show-only=templates/node.yaml", "--show-only=templates/sandboxes.yaml", "--set=internalSecret="+chart.Name+"-internal,node.replicas=1,settings."+test.trigger,
-			fmt.Sprintf("--set=settings.kubernetes.runtime_classes.%s=%s,settings.kubernetes.runtime_classes.missing=null", f.Runtime, test.isolation))
+			fmt.Sprintf("--set-json=settings.kubernetes.runtime_classes={%q: %q}", f.Runtime, test.isolation))
 		if rendered.ExitCode != 0 {
 			t.Fatalf("%+v", rendered)
 		}

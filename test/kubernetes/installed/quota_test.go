@@ -73,12 +73,15 @@ func TestAPodGoesEvenIfItsFUSEServerIsKilled(t *testing.T) {
 	f.shell(b, "true").Has(t, "reset", "workspace")
 }
 
-// The sidecar has hashed the first file, and under gVisor would hold it open in a cache of its own.
-func TestFreedSpaceIsUsableAtOnce(t *testing.T) {
+func TestQuotasWithoutFUSE(t *testing.T) {
 	f := newFixture(t)
-	b := f.start(f.configure(`"limits": {"workspace_bytes": "8MiB"}`, ""))
+	b := f.start(f.configure(`"limits": {"workspace_bytes": "8MiB", "inodes_max": 50}`, `"filesystem": {"on_quota": "error"}`))
 	f.shell(b, "head -c 7M /dev/zero > first").Has(t, "exit_code", "0")
+	// The sidecar has hashed it, and with a cache of its own would hold it open.
 	f.shell(b, "rm first; head -c 7M /dev/zero > second").Has(t, "exit_code", "0")
 	f.other.Expect(t, http.StatusNoContent, "DELETE "+b.conversation+"/files?path=second", nil)
-	f.shell(b, "head -c 9M /dev/zero > third").Has(t, "killed_by", "DISK", "files_changed.0.size_bytes", "8388608")
+	f.shell(b, "head -c 9M /dev/zero > third").Has(t, "exit_code", "1", "files_changed.0.size_bytes", "8388608")
+	// Inodes give no ENOSPC here, so they kill under either policy.
+	f.shell(b, "touch $(seq 200); sleep 30").Has(t, "killed_by", "DISK")
+	f.shell(b, "for d in /tmp /dev/shm; do head -c 140M /dev/zero > $d/f; wc -c < $d/f; rm $d/f; done").Has(t, "stdout", "134217728\n67108864\n")
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,7 +26,7 @@ func TestPersistentFilesSurviveTheirPod(t *testing.T) {
 	if chart.Current(t).Runtime == kube.Runc {
 		modes = append(modes, "shared")
 	}
-	for _, mode := range modes {
+	for i, mode := range modes {
 		t.Run(mode, func(t *testing.T) {
 			f := newFixture(t)
 			f.wantNothingLeft()
@@ -35,6 +36,13 @@ func TestPersistentFilesSurviveTheirPod(t *testing.T) {
 			f.shell(neighbour, "ls -A; find / -xdev -name f 2> /dev/null").Has(t, "stdout", "")
 			f.Kubectl(t, chart.Sandboxes, "delete", "pod", b.pod)
 			f.shell(b, "cat d/f; ls /tmp").Has(t, "stdout", "kept\n", "reset", "processes")
+
+			if other := modes[len(modes)-1-i]; other != mode {
+				f.Kubectl(t, chart.Sandboxes, "delete", "pods", "--field-selector=metadata.name!="+neighbour.pod)
+				f.eventually("the sandbox ends", func() bool { return len(f.control.Expect(t, http.StatusOK, "GET /v1/sandboxes", nil).Each("id")) == 1 })
+				f.control.Create(t, map[string]string{"configuration_id": f.configure(`"workspace": "`+other+`"`, ""), "conversation_id": path.Base(b.conversation)})
+				f.shell(b, "cat d/f").Has(t, "stdout", "kept\n")
+			}
 
 			// The other replica reads from S3 what this one has put there.
 			id := f.control.Expect(t, http.StatusCreated, "POST "+b.conversation+"/exports", `{"path": "d/f"}`).Get("artifact_id")

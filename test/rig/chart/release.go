@@ -113,21 +113,27 @@ func (r *Release) Processes(text string) (pids []int) {
 	return pids
 }
 
-// forward starts `kubectl port-forward`, until the test ends, and returns its local address.
-func (r *Release) forward(tb testing.TB, pod string, port int) (address string) {
+// serve starts a kubectl that listens, until the test ends, and returns the address that it announces.
+func (r *Release) serve(tb testing.TB, announcement string, args ...string) (address string) {
 	tb.Helper()
-	cmd := r.Command("kubectl", "--namespace", Namespace, "port-forward", "--address=127.0.0.1", pod, fmt.Sprint(":", port))
+	cmd := r.Command(slices.Concat([]string{"kubectl", "--namespace", Namespace}, args, []string{"--address=127.0.0.1"})...)
 	stdout, err := cmd.StdoutPipe()
 	must(tb, cmp.Or(err, cmd.Start()))
 	tb.Cleanup(func() {
-		_ = cmd.Process.Kill() // It ends by itself with its pod.
+		_ = cmd.Process.Kill() // A port-forward ends by itself with its pod.
 		_ = cmd.Wait()
 	})
-	if _, err := fmt.Fscanf(stdout, "Forwarding from %s", &address); err != nil {
-		tb.Fatalf("kubectl port-forward %s: %v", pod, err)
+	if _, err := fmt.Fscanf(stdout, announcement+" %s", &address); err != nil {
+		tb.Fatalf("kubectl %q: %v", args, err)
 	}
 	go io.Copy(io.Discard, stdout) //nolint:errcheck // It tells of each connection.
 	return address
+}
+
+// Proxy returns an address at which the API server takes plain HTTP from the administrator.
+func (r *Release) Proxy(tb testing.TB) string {
+	tb.Helper()
+	return r.serve(tb, "Starting to serve on", "proxy", "--port=0")
 }
 
 // Replica is one of control's.
@@ -143,7 +149,7 @@ func (r *Release) Replicas(tb testing.TB) (replicas []Replica) {
 	tb.Cleanup(transport.CloseIdleConnections)
 	for pod := range strings.FieldsSeq(r.Kubectl(tb, Namespace, "get", "pods", "--selector=app.kubernetes.io/component=control",
 		"--output=go-template={{range .items}}{{if not .metadata.deletionTimestamp}}{{.metadata.name}} {{end}}{{end}}")) {
-		replicas = append(replicas, Replica{&product.Caller{URL: "http://" + r.forward(tb, pod, 7070), HTTP: &http.Client{Transport: transport}}, pod})
+		replicas = append(replicas, Replica{&product.Caller{URL: "http://" + r.serve(tb, "Forwarding from", "port-forward", pod, ":7070"), HTTP: &http.Client{Transport: transport}}, pod})
 	}
 	if len(replicas) != 2 {
 		tb.Fatalf("control has %d replicas", len(replicas))

@@ -3,6 +3,8 @@ package kubernetes
 import (
 	"context"
 	"net/http"
+	"net/http/httptrace"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -74,6 +76,16 @@ func (a *api) delete(ctx context.Context, resource, name string) error {
 	return nil
 }
 
+// dropIfStopped deletes at once a pod whose containers have all ended. A kubelet
+// holds on to one for as long as it can't remove a mount of it.
+func (a *api) dropIfStopped(ctx context.Context, pod *corev1.Pod) error {
+	statuses := pod.Status.ContainerStatuses
+	if len(statuses) == 0 || slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.State.Terminated == nil }) {
+		return nil
+	}
+	return a.request(http.MethodDelete, pods).Name(pod.Name).Param("gracePeriodSeconds", "0").Do(ctx).Error()
+}
+
 // podsLabelled is the source of an informer.
 func (a *api) podsLabelled(selector string) cache.ListerWatcher {
 	return &cache.ListWatch{
@@ -97,5 +109,7 @@ func (a *api) exec(ctx context.Context, pod string, argv []string, streams remot
 	if err != nil {
 		return err
 	}
-	return executor.StreamWithContext(ctx, streams)
+	// While it waits for the server's first answer, the library heeds no cancellation.
+	hangUp := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { context.AfterFunc(ctx, func() { info.Conn.Close() }) }}
+	return executor.StreamWithContext(httptrace.WithClientTrace(ctx, hangUp), streams)
 }

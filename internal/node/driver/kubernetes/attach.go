@@ -91,7 +91,7 @@ func (m *machine) attach(operation int64, answered func()) error {
 		silence.Stop()
 		answered()
 	})}
-	var complaint complaint
+	complaint := complaint{overflow: func() { m.stream.Close() }}
 	argv := append([]string{GuestProgram}, guestwire.ExecArguments(m.signing, m.SandboxID, operation, time.Now())...)
 	err := m.driver.api.exec(ctx, m.name, argv, remotecommand.StreamOptions{Stdin: theirs, Stdout: stdout, Stderr: &complaint})
 	theirs.Close()
@@ -113,8 +113,10 @@ func (w watchedWriter) Write(data []byte) (int, error) {
 	return w.Writer.Write(data)
 }
 
-// complaint keeps the beginning of the relay's stderr, and hangs up on one that goes on.
+// complaint keeps the beginning of the relay's stderr, and ends the stream of one that goes on.
 type complaint struct {
+	overflow func()
+
 	mu   sync.Mutex
 	kept []byte
 }
@@ -123,6 +125,7 @@ func (c *complaint) Write(data []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.kept)+len(data) > maxComplaintBytes {
+		c.overflow()
 		return 0, io.ErrShortWrite
 	}
 	c.kept = append(c.kept, data...)

@@ -146,6 +146,9 @@ func (m *machine) Remove() error {
 		case <-m.gone:
 			m.asked = false
 		case <-time.After(recheck):
+			if pod := m.latest.Load(); pod != nil {
+				_ = m.driver.api.dropIfStopped(ctx, pod) // The next round finds out.
+			}
 		case <-ctx.Done():
 			return sandbox.ErrUnavailable.Errorf("the cluster has not yet stopped the sandbox's pod; check that pod's machine")
 		}

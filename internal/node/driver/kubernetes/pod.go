@@ -2,7 +2,6 @@ package kubernetes
 
 import (
 	"crypto/ed25519"
-	"encoding/base64"
 	"fmt"
 	"math"
 	"path"
@@ -135,10 +134,11 @@ func (b blueprint) installer() corev1.Container {
 }
 
 func (b blueprint) sandbox(workspace workspacePlan) corev1.Container {
+	told := guestwire.Pod{SandboxID: b.SandboxID, Key: b.key, Scratch: driver.ScratchOptions(b.Limits)}
 	// The first six let the guest start, confine and kill another user's commands. It
 	// gives up the last two once it has left the pod's network. Commands get none.
 	c := container(sandboxContainer, b.image,
-		[]string{guestCopy, string(guestwire.InPod), b.SandboxID, base64.StdEncoding.EncodeToString(b.key)},
+		append([]string{guestCopy}, told.Arguments()...),
 		"CHOWN", "KILL", "SETGID", "SETPCAP", "SETUID", "DAC_OVERRIDE", "NET_ADMIN", "SYS_ADMIN")
 	if added := &c.SecurityContext.Capabilities.Add; b.onGVisor() {
 		// For the setting by which it forbids user namespaces there.

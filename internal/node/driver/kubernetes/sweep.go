@@ -42,7 +42,11 @@ func (d *Driver) sweep(ctx context.Context) error {
 	for i, pod := range slices.Concat(own, failed.Items) {
 		// A node that is alive removes its own long before that.
 		abandoned := i < len(own) || pod.Status.Reason == "DeadlineExceeded"
-		if _, live := d.machines.Load(pod.Name); abandoned && !live && pod.DeletionTimestamp == nil {
+		switch _, live := d.machines.Load(pod.Name); {
+		case live || !abandoned:
+		case pod.DeletionTimestamp != nil:
+			_ = d.api.dropIfStopped(ctx, &pod) // It may go by itself meanwhile.
+		default:
 			d.Log.Warn("deleting an orphaned pod", "pod", pod.Name, "sandbox", pod.Annotations[SandboxAnnotation])
 			errs = append(errs, d.api.delete(ctx, pods, pod.Name))
 		}

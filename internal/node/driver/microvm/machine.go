@@ -87,10 +87,7 @@ func (m *machine) meetInit(ctx context.Context) error {
 	if err := frames.Expect(guestwire.FrameHello, new(guestwire.Hello)); err != nil {
 		return errors.Join(cmp.Or(context.Cause(ctx), driver.ErrDiedStarting), err)
 	}
-	boot := guestwire.Boot{User: m.driver.User, Scratch: map[string]string{}, OpenFiles: guestwire.MaxOpenFiles, CachedFiles: m.driver.cachedFiles}
-	for _, scratch := range driver.Scratches(m.Limits) {
-		boot.Scratch[scratch.Path] = scratch.Options()
-	}
+	boot := guestwire.Boot{User: m.driver.User, Scratch: driver.ScratchOptions(m.Limits), OpenFiles: guestwire.MaxOpenFiles, CachedFiles: m.driver.cachedFiles}
 	boot.Time = time.Now().UnixNano()
 	return frames.Send(guestwire.FrameBoot, boot)
 }

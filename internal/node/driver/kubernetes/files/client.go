@@ -32,7 +32,7 @@ var (
 type Client struct {
 	url, token string
 	transport  *http.Transport
-	reused     bool
+	found      Description
 
 	// byTool holds the digests of what the tool has written. A sidecar that has been
 	// taken over could otherwise have a model trust any text.
@@ -98,12 +98,15 @@ func (c *Client) callWithin(ctx context.Context, limit time.Duration, operation 
 // Describe makes the first call, which fails until the sidecar is ready.
 func (c *Client) Describe(ctx context.Context) (Description, error) {
 	answer, err := c.call(ctx, opDescribe, request{}, 0)
-	c.reused = answer.Description.Reused
+	c.found = answer.Description
 	return answer.Description, err
 }
 
 // Reused implements [driver.Volume].
-func (c *Client) Reused() bool { return c.reused }
+func (c *Client) Reused() bool { return c.found.Reused }
+
+// Polled implements [driver.Volume].
+func (c *Client) Polled() []sandbox.DiskResource { return c.found.Polled }
 
 // BeginCommand implements [driver.Volume].
 func (c *Client) BeginCommand(ctx context.Context) error {

@@ -85,7 +85,8 @@ type reply struct {
 type Description struct {
 	Reused bool `json:"reused"`
 	// Capped says that a file system holds the workspace to about its bytes.
-	Capped bool `json:"capped"`
+	Capped bool                   `json:"capped"`
+	Polled []sandbox.DiskResource `json:"polled"`
 }
 
 // TokenDigest returns what a sidecar is told of its token, so that no pod's spec holds one.

@@ -77,7 +77,7 @@ func (h *handler) perform(ctx context.Context, operation string, r request, uplo
 	var err error
 	switch v := h.volume; operation {
 	case opDescribe:
-		answer.Description = Description{Reused: v.Reused(), Capped: h.capped}
+		answer.Description = Description{Reused: v.Reused(), Capped: h.capped, Polled: v.Polled()}
 	case opResolve:
 		answer.Resolved, err = v.Resolve(ctx, r.Path)
 	case opStat:

@@ -43,6 +43,11 @@ func serveQuota(ctx context.Context, settings Settings) error {
 	if err := volume.Lay(BackingDirectory); err != nil {
 		return err
 	}
+	// Kata gives a privileged container no devices.
+	const fuseMajor, fuseMinor = 10, 229
+	if err := unix.Mknod("/dev/fuse", unix.S_IFCHR|0o600, int(unix.Mkdev(fuseMajor, fuseMinor))); err != nil && !errors.Is(err, unix.EEXIST) {
+		return os.NewSyscallError("making /dev/fuse", err)
+	}
 	return quotafs.Serve(ctx, quotafs.Config{
 		Backing: BackingDirectory, MountPoint: FUSEDirectory, Quota: quotafs.Quota(settings.Quota),
 		Ready: func() error {
