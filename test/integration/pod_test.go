@@ -49,10 +49,9 @@ echo +memory +pids > cgroup.subtree_control
 mkdir container
 echo 192M > container/memory.max
 echo 1 > container/memory.oom.group
-echo $$ > container/cgroup.procs
 mkdir -p /dev/shm /dev/glovebox
 cd /
-exec unshare --mount --cgroup --pid --fork --kill-child --mount-proc sh -ec '
+exec unshare --mount --pid --fork --kill-child --mount-proc sh -ec 'echo 1 > /sys/fs/cgroup/container/cgroup.procs; exec "$@"' sh unshare --cgroup sh -ec '
 	umount /sys/fs/cgroup; mount -t cgroup2 cgroup2 /sys/fs/cgroup; mount -o remount,bind,ro /sys/fs/cgroup; exec "$@"' sh "$@"`
 
 func driveGuest(t *testing.T) {

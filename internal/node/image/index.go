@@ -87,7 +87,7 @@ func describe(ctx context.Context, image *sandbox.Image, blobs *blobStream) erro
 	for _, place := range placesOfBash(image.Environment) {
 		places[place] = true
 	}
-	note := func(header *tar.Header, _ io.Reader) error {
+	note := func(header *tar.Header) {
 		name := path.Join("/", header.Name)
 		if hidden, isWhiteout := strings.CutPrefix(path.Base(name), whiteoutPrefix); isWhiteout {
 			if path.Base(name) == opaqueMarker {
@@ -98,12 +98,14 @@ func describe(ctx context.Context, image *sandbox.Image, blobs *blobStream) erro
 		} else if delete(layerOf, name); places[name] && header.Typeflag != tar.TypeDir && header.Mode&0o111 != 0 {
 			layerOf[name] = layer
 		}
-		return nil
 	}
 	spent := &budget{limits: defaultLimits}
 	err = eachLayer(ctx, func(ctx context.Context, blob io.Reader, diffID sandbox.Digest) error {
 		layer++
-		return readLayer(ctx, blob, diffID, spent, note)
+		return readLayer(ctx, blob, diffID, spent, func(header *tar.Header, _ io.Reader) error {
+			note(header)
+			return nil
+		})
 	})
 	image.HasBash = len(layerOf) > 0
 	return err

@@ -113,7 +113,7 @@ spec:
   matchConditions: [{name: sandboxes, expression: "object.spec.containers.size() == 3"}]
   mutations:
     - patchType: JSONPatch
-      jsonPatch: {expression: "[JSONPatch{op: 'remove', path: '/spec/containers/1/securityContext/capabilities/add/7'}]"}
+      jsonPatch: {expression: "[JSONPatch{op: 'remove', path: '/spec/containers/2/securityContext/capabilities/add/7'}]"}
 ---
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicyBinding

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
+	"maps"
 	mathrand "math/rand/v2"
 	"net/http"
 	"os"
@@ -19,7 +20,7 @@ import (
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
 
-const barePod = `{"metadata": {"name": %q}, "spec": {"runtimeClassName": %q, "terminationGracePeriodSeconds": 0, "automountServiceAccountToken": false,
+const barePod = `{"metadata": {"name": %q}, "spec": {"runtimeClassName": %q, "terminationGracePeriodSeconds": 0, "automountServiceAccountToken": %t,
   "containers": [{"name": "bare", "image": %q, "command": ["sleep", "600"]}]}}`
 
 // peer starts bare pods straight at the API server, so that their time holds none of kubectl's.
@@ -35,9 +36,9 @@ func newPeer(b *testing.B) peer {
 	return peer{release, &product.Caller{URL: "http://" + release.Proxy(b), HTTP: http.DefaultClient}}
 }
 
-func (p peer) start(b *testing.B) (name string) {
+func (p peer) start(b *testing.B, withToken bool) (name string) {
 	name = "bare-" + strings.ToLower(rand.Text())
-	p.api.With("Content-Type", "application/json").Expect(b, http.StatusCreated, "POST "+barePods, fmt.Sprintf(barePod, name, p.Runtime, p.Image))
+	p.api.With("Content-Type", "application/json").Expect(b, http.StatusCreated, "POST "+barePods, fmt.Sprintf(barePod, name, p.Runtime, withToken, p.Image))
 	watch, err := p.api.Open(b.Context(), "GET "+barePods+"?watch=true&timeoutSeconds=120&fieldSelector=status.phase%3DRunning,metadata.name%3D"+name, nil)
 	if err == nil {
 		defer watch.Body.Close()
@@ -49,23 +50,26 @@ func (p peer) start(b *testing.B) (name string) {
 	return name
 }
 
-// race times two things in turns, and reports their medians and their ratio.
-func race(b *testing.B, samples int, settle func(), ours, theirs func()) {
-	const warmUps = 3
-	var times [2][]float64
+// race times ours and its peers in turns, and reports their medians and our ratio to each.
+func race(b *testing.B, samples int, settle, ours func(), peers map[string]func()) {
+	const warmUps = 2
+	contenders, times := maps.Clone(peers), map[string][]float64{}
+	contenders["glovebox"] = ours
 	for range warmUps + samples {
-		for i, work := range []func(){ours, theirs} {
+		for name, work := range contenders {
 			settle()
 			began := time.Now()
 			work()
-			times[i] = append(times[i], time.Since(began).Seconds()*1000)
+			times[name] = append(times[name], time.Since(began).Seconds()*1000)
 		}
 	}
-	glovebox, other := measure.Median(times[0][warmUps:]), measure.Median(times[1][warmUps:])
+	median := func(name string) float64 { return measure.Median(times[name][warmUps:]) }
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(glovebox, "ms-glovebox")
-	b.ReportMetric(other, "ms-peer")
-	b.ReportMetric(glovebox/other, "ratio")
+	b.ReportMetric(median("glovebox"), "ms-glovebox")
+	for name := range peers {
+		b.ReportMetric(median(name), "ms-"+name)
+		b.ReportMetric(median("glovebox")/median(name), "ratio-to-"+name)
+	}
 }
 
 // BenchmarkCreate times a create through the API, beside a pod of the same image and RuntimeClass becoming Running.
@@ -79,25 +83,29 @@ func BenchmarkCreate(b *testing.B) {
 		time.Sleep(time.Second + time.Duration(random.Int64N(int64(time.Second))))
 	}
 	defer settle()
+	bare := func(withToken bool) func() {
+		return func() {
+			pod := p.start(b, withToken)
+			remove = func() { p.api.Expect(b, http.StatusOK, "DELETE "+barePods+"/"+pod, nil) }
+		}
+	}
+	// A pod has a token's volume by default. Without any, it is spared a wait that every pod with one has.
 	race(b, 25, settle, func() {
 		box := control.Create(b, "{}")
 		remove = func() { control.Expect(b, http.StatusNoContent, "DELETE "+box, nil) }
-	}, func() {
-		pod := p.start(b)
-		remove = func() { p.api.Expect(b, http.StatusOK, "DELETE "+barePods+"/"+pod, nil) }
-	})
+	}, map[string]func(){"pod": bare(true), "volumeless-pod": bare(false)})
 }
 
 // BenchmarkCommand times `true` through the API, beside `kubectl exec` in a bare pod.
 func BenchmarkCommand(b *testing.B) {
 	p := newPeer(b)
-	control, pod := p.Replicas(b)[0], p.start(b)
+	control, pod := p.Replicas(b)[0], p.start(b, true)
 	defer p.api.Expect(b, http.StatusOK, "DELETE "+barePods+"/"+pod, nil)
 	box := control.Create(b, "{}")
 	defer control.Expect(b, http.StatusNoContent, "DELETE "+box, nil)
 	race(b, 41, func() { time.Sleep(50 * time.Millisecond) }, func() {
 		control.Expect(b, http.StatusOK, "POST "+box+"/commands", `{"command": ["true"]}`).Has(b, "exit_code", "0")
-	}, func() { p.Kubectl(b, "default", "exec", pod, "--", "true") })
+	}, map[string]func(){"kubectl": func() { p.Kubectl(b, "default", "exec", pod, "--", "true") }})
 }
 
 // BenchmarkIdle measures what one more idle sandbox costs, beside one more bare pod.
@@ -106,31 +114,32 @@ func BenchmarkIdle(b *testing.B) {
 	p := newPeer(b)
 	control := p.Replicas(b)[0]
 	nodes := p.Processes("glovebox-node\x00--config")
-	grow := func(add func()) (machines, onNodes float64) {
+	grow := func(add func()) float64 {
 		time.Sleep(5 * time.Second)
-		machines, onNodes = p.machineMemory(), measure.TotalPSS(b, nodes)
+		before := p.machineMemory()
 		for range count {
 			add()
 		}
 		time.Sleep(5 * time.Second)
-		return (p.machineMemory() - machines) / count, (measure.TotalPSS(b, nodes) - onNodes) / count
+		return (p.machineMemory() - before) / count
 	}
 	busy := func() float64 {
 		before := runningTime(nodes)
 		time.Sleep(quiet)
 		return float64(runningTime(nodes)-before) / float64(quiet) * 1000
 	}
-	bare, _ := grow(func() { p.start(b) })
+	bare := grow(func() { p.start(b, true) })
 	p.api.Expect(b, http.StatusOK, "DELETE "+barePods, nil)
 	time.Sleep(10 * time.Second)
 	without := busy()
-	ours, onNodes := grow(func() { control.Shell(b, control.Create(b, "{}"), "true") })
+	ours := grow(func() { control.Shell(b, control.Create(b, "{}"), "true") })
 	listing := p.api.Expect(b, http.StatusOK, "GET /api/v1/namespaces/"+chart.Sandboxes+"/pods", nil)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(ours, "MiB-glovebox")
 	b.ReportMetric(bare, "MiB-peer")
 	b.ReportMetric(ours/bare, "ratio")
-	b.ReportMetric(onNodes, "MiB-of-node")
+	// What so few add to a node is lost in its heap, so this is all that the nodes hold.
+	b.ReportMetric(measure.TotalPSS(b, nodes)/count, "MiB-of-node-at-most")
 	b.ReportMetric((busy()-without)/count, "millicores-of-node")
 	b.ReportMetric(float64(len(listing))/count/1024, "KiB-of-JSON")
 }

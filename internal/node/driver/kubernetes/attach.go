@@ -46,7 +46,7 @@ func (m *machine) keepAttached(answered func()) error {
 		_, exited := errors.AsType[exec.CodeExitError](err)
 		switch {
 		case m.life.Err() != nil:
-			return nil
+			continue
 		case errors.Is(err, resume.ErrViolation), errors.Is(err, errStreamClosed), time.Since(lastSteady) > guestwire.AttachPatience:
 			return err
 		case exited:

@@ -95,9 +95,9 @@ func (b blueprint) pod() *corev1.Pod {
 	// The node ends it sooner, unless the node is gone.
 	spec.ActiveDeadlineSeconds = new(min(b.Limits.LifetimeSeconds+b.Limits.StartBudgetSeconds, math.MaxInt32))
 	spec.InitContainers = []corev1.Container{b.installer()}
-	// The kubelet starts them in this order, so once the last answers, all have begun.
-	spec.Containers = append(workspace.quota, b.sandbox(workspace), b.filesSidecar(workspace))
-	spec.Volumes = append(workspace.volumes, corev1.Volume{Name: "guest", EmptyDir: &corev1.EmptyDirVolumeSource{}})
+	// The kubelet starts them in this order, and the node begins its exec in the sidecar meanwhile.
+	spec.Containers = slices.Concat(workspace.quota, []corev1.Container{b.filesSidecar(workspace), b.sandbox(workspace)})
+	spec.Volumes = slices.Concat(workspace.volumes, []corev1.Volume{{Name: "guest", EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 	for i, scratch := range driver.Scratches(b.Limits) {
 		spec.Volumes = append(spec.Volumes, emptyDir(scratchName(i), corev1.StorageMediumMemory, int64(scratch.Bytes)))
 	}
@@ -148,7 +148,7 @@ func (b blueprint) sandbox(workspace workspacePlan) corev1.Container {
 	c.SecurityContext.AllowPrivilegeEscalation = nil
 	c.SecurityContext.AppArmorProfile = &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeUnconfined}
 	c.Env = []corev1.EnvVar{{Name: "GLOVEBOX_SANDBOX_ID", Value: b.SandboxID}}
-	c.VolumeMounts = append(workspace.inSandbox, corev1.VolumeMount{Name: "guest", MountPath: path.Dir(guestCopy), ReadOnly: true})
+	c.VolumeMounts = slices.Concat(workspace.inSandbox, []corev1.VolumeMount{{Name: "guest", MountPath: path.Dir(guestCopy), ReadOnly: true}})
 	for i, scratch := range driver.Scratches(b.Limits) {
 		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: scratchName(i), MountPath: scratch.Path})
 	}

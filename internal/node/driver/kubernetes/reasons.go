@@ -100,8 +100,10 @@ func (m *machine) explainDelay(ctx context.Context) string {
 			return quote(condition.Reason, condition.Message)
 		}
 	}
-	if slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == filesContainer && s.State.Running != nil }) {
-		return "its pod runs, and its files sidecar doesn't answer; check that NetworkPolicies let the node reach port 8081"
+	if pod.Status.Phase == corev1.PodRunning && m.files == nil {
+		return "its pod runs, and its files sidecar can't be reached; check that NetworkPolicies let the node reach port 8081"
+	} else if pod.Status.Phase == corev1.PodRunning {
+		return "its pod runs, and doesn't answer; check that the node may use pods/exec, and that the runtime spreads mounts between containers"
 	}
 	// A kubelet tells only by events of a mount or a runtime that fails, or of a long pull.
 	var told corev1.EventList

@@ -1,10 +1,7 @@
 package kubernetes
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"net"
 	"strconv"
 	"sync"
@@ -57,11 +54,8 @@ func (m *machine) start(ctx context.Context) error {
 	if err := d.api.create(ctx, pods, m.pod()); err != nil {
 		return refusal("the sandbox's pod", err)
 	}
-	found, err := m.awaitSidecar(ctx)
+	found, err := m.awaitContainers(ctx)
 	if err != nil {
-		return err
-	}
-	if err := m.awaitGuest(ctx); err != nil {
 		return err
 	}
 	// One that holds files was capped once, and a class with a lower limit mustn't lock them away.
@@ -76,52 +70,66 @@ func (m *machine) start(ctx context.Context) error {
 	return nil
 }
 
-// awaitSidecar asks the sidecar itself, which answers up to a second before the
-// kubelet would report it.
-func (m *machine) awaitSidecar(ctx context.Context) (files.Description, error) {
-	const firstPause, longestPause = 20 * time.Millisecond, 250 * time.Millisecond
+// awaitContainers asks them itself, since they answer up to a second before the
+// kubelet would report them.
+func (m *machine) awaitContainers(ctx context.Context) (found files.Description, err error) {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	defer context.AfterFunc(m.life, func() { giveUp(context.Cause(m.life)) })()
 	select {
 	case <-m.addressed:
-	case <-m.life.Done():
-		return files.Description{}, context.Cause(m.life)
 	case <-ctx.Done():
-		return files.Description{}, ctx.Err()
+		return found, context.Cause(ctx)
 	}
-	m.files = files.NewClient(net.JoinHostPort(m.latest.Load().Status.PodIP, strconv.Itoa(files.Port)), m.token)
-	for began := time.Now(); ; {
-		// A policy that is still being applied drops packets, and TCP would wait a second.
-		attempt, cancel := context.WithTimeout(ctx, longestPause+time.Since(began)/4)
-		found, err := m.files.Describe(attempt)
-		cancel()
-		if err == nil {
-			return found, nil
+	address := net.JoinHostPort(m.latest.Load().Status.PodIP, strconv.Itoa(files.Port))
+	if err := keepTrying(ctx, func(patience time.Duration) error { return knock(address, patience) }); err != nil {
+		return found, err
+	}
+	// The sidecar's container is there, so the exec can start while the sandbox's does.
+	answered := make(chan struct{})
+	m.attached.Go(func() {
+		defer m.stream.Close()
+		if m.transportFailure = m.keepAttached(sync.OnceFunc(func() { close(answered) })); m.transportFailure != nil {
+			giveUp(sandbox.ErrUnavailable.Errorf("the sandbox's guest can't be reached: %s", quote("", m.transportFailure.Error())))
 		}
-		select {
-		case <-time.After(min(firstPause+time.Since(began)/50, longestPause)):
-		case <-m.life.Done():
-			return found, context.Cause(m.life)
-		case <-ctx.Done():
-			return found, ctx.Err()
-		}
+	})
+	m.files = files.NewClient(address, m.token)
+	if err := keepTrying(ctx, func(time.Duration) (err error) {
+		found, err = m.files.Describe(ctx)
+		return err
+	}); err != nil {
+		return found, err
+	}
+	select {
+	case <-answered:
+		return found, nil
+	case <-ctx.Done():
+		return found, context.Cause(ctx)
 	}
 }
 
-// awaitGuest attaches the stream. A kubelet starts the sidecar even if the
-// sandbox's container has failed, and says why only later.
-func (m *machine) awaitGuest(ctx context.Context) error {
-	answered, lost := make(chan struct{}), make(chan struct{})
-	m.attached.Go(func() {
-		defer close(lost)
-		defer m.stream.Close()
-		m.transportFailure = m.keepAttached(sync.OnceFunc(func() { close(answered) }))
-	})
-	select {
-	case <-answered:
-		return nil
-	case <-lost:
-		return cmp.Or(context.Cause(m.life), errors.Join(sandbox.ErrUnavailable.Errorf("the sandbox's guest can't be reached: %s", quote("", fmt.Sprint(m.transportFailure))), m.transportFailure))
-	case <-ctx.Done():
-		return ctx.Err()
+// knock gives up sooner than TCP would send again: a policy that is still being applied drops packets.
+func knock(address string, patience time.Duration) error {
+	conn, err := (&net.Dialer{Timeout: patience}).DialContext(context.Background(), "tcp", address)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+// keepTrying calls attempt, ever less often and more patiently, until it succeeds or ctx ends.
+func keepTrying(ctx context.Context, attempt func(patience time.Duration) error) error {
+	const firstPause, longestPause = 10 * time.Millisecond, 250 * time.Millisecond
+	for began := time.Now(); ; {
+		pause := min(firstPause+time.Since(began)/50, longestPause)
+		if attempt(4*pause) == nil {
+			return nil
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
 }
 

@@ -60,7 +60,7 @@ func (c *Client) Read(ctx context.Context, path string, to io.Writer, maxBytes i
 		return sandbox.Transfer{}, cmp.Or(ctx.Err(), errNoAnswer)
 	}
 	// The trailer comes with the end of the body.
-	if _, err := io.ReadFull(response.Body, make([]byte, 1)); err != io.EOF { //nolint:errorlint // A reader's end is never wrapped.
+	if _, err := io.ReadFull(response.Body, make([]byte, 1)); err != io.EOF {
 		return sandbox.Transfer{}, cmp.Or(ctx.Err(), errMalformed)
 	}
 	answer, err := readReply(ctx, base64.NewDecoder(base64.StdEncoding, strings.NewReader(response.Trailer.Get(replyTrailer))), 0)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"time"
 
@@ -14,7 +15,13 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
-func serveFiles(ctx context.Context, settings Settings) (err error) {
+func serveFiles(ctx context.Context, settings Settings) error {
+	// First, since the node takes an open port as the sign to begin its exec.
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint(":", files.Port))
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
 	path := VolumeDirectory
 	switch settings.Source {
 	case ThroughFUSE:
@@ -34,9 +41,8 @@ func serveFiles(ctx context.Context, settings Settings) (err error) {
 		return fmt.Errorf("opening the workspace: %w", err)
 	}
 	server := files.NewServer(adopted, capped, settings.TokenDigest)
-	server.Addr = fmt.Sprint(":", files.Port)
 	defer context.AfterFunc(ctx, func() { server.Close() })()
-	if err := server.ListenAndServe(); ctx.Err() == nil {
+	if err := server.Serve(listener); ctx.Err() == nil {
 		return err
 	}
 	return nil
@@ -59,6 +65,7 @@ func borrowVolume(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	control := make([]byte, unix.CmsgSpace(4))
 	_, size, _, _, err := conn.ReadMsgUnix(make([]byte, 1), control)
 	if err != nil {
