@@ -11,7 +11,6 @@ import (
 
 // Mounted describes a volume that someone else has mounted.
 type Mounted struct {
-	Path  string
 	Quota Quota
 	// Owner is the uid and gid of the sandbox's user.
 	Owner                        int
@@ -34,21 +33,21 @@ func Lay(root string) error {
 // Adopt opens such a volume, for as long as the process lives. What its file
 // system doesn't enforce of the quota is polled. It is capped if that file system
 // is not much larger than the quota.
-func Adopt(m Mounted) (_ *Volume, capped bool, err error) {
-	if err := Lay(m.Path); err != nil {
+func Adopt(path string, m Mounted) (_ *Volume, capped bool, err error) {
+	if err := Lay(path); err != nil {
 		return nil, false, err
 	}
-	records, err := os.ReadDir(filepath.Join(m.Path, stateDirectory))
+	records, err := os.ReadDir(filepath.Join(path, stateDirectory))
 	if err != nil {
 		return nil, false, err
 	}
-	size, err := statfs(m.Path)
+	size, err := statfs(path)
 	if err != nil {
 		return nil, false, err
 	}
 	capped = size.Blocks <= uint64((2*m.Quota.Bytes+largestRounding)/size.Bsize)
 	v := &Volume{
-		mountPoint: m.Path, quota: m.Quota, backing: &directory{ownFileSystem: capped && size.Files > 0},
+		mountPoint: path, quota: m.Quota, backing: &directory{ownFileSystem: capped && size.Files > 0},
 		persistent: m.Persistent, shared: m.Shared, inMemory: m.InMemory, reused: true,
 	}
 	err = v.openWorkspace(m.Owner)

@@ -38,7 +38,7 @@ func serve(t *testing.T, server *http.Server, token string) *Client {
 func newServer(t *testing.T) (_ *http.Server, workspace string) {
 	t.Helper()
 	root := t.TempDir()
-	adopted, _, err := volume.Adopt(volume.Mounted{Path: root, Quota: volume.Quota{Bytes: 1 << 30, Inodes: 1 << 20}, Owner: os.Getuid()})
+	adopted, _, err := volume.Adopt(root, volume.Mounted{Quota: volume.Quota{Bytes: 1 << 30, Inodes: 1 << 20}, Owner: os.Getuid()})
 	if err != nil {
 		t.Fatal(err)
 	}

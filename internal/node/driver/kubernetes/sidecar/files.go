@@ -33,8 +33,8 @@ func serveFiles(ctx context.Context, settings Settings) error {
 	if err != nil {
 		return err
 	}
-	adopted, capped, err := volume.Adopt(volume.Mounted{
-		Path: path, Quota: settings.Quota, Owner: guestwire.PodUser,
+	adopted, capped, err := volume.Adopt(path, volume.Mounted{
+		Quota: settings.Quota, Owner: guestwire.PodUser,
 		Persistent: settings.Persistent, Shared: settings.Shared, InMemory: settings.InMemory,
 	})
 	if err != nil {
