@@ -15,7 +15,6 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/budget"
 	"github.com/glovebox-sh/glovebox/internal/control/catalog"
-	"github.com/glovebox-sh/glovebox/internal/control/jsonform"
 	"github.com/glovebox-sh/glovebox/internal/control/leases"
 	"github.com/glovebox-sh/glovebox/internal/control/library"
 	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
@@ -61,7 +60,7 @@ func New(services Services) http.Handler {
 	a := &api{Services: services, mux: http.NewServeMux(), requests: budget.New(requestsPerTenant), bodies: budget.New(bodyBytesPerTenant)}
 	a.huma = humago.New(a.mux, huma.Config{
 		OpenAPI:                      newDocument(),
-		Formats:                      map[string]huma.Format{jsonType: {Marshal: jsonform.Write}},
+		Formats:                      map[string]huma.Format{jsonType: {Marshal: writeReply}},
 		DefaultFormat:                jsonType,
 		RejectUnknownQueryParameters: true,
 	})

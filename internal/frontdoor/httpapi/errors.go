@@ -10,7 +10,6 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
-	"github.com/glovebox-sh/glovebox/internal/control/jsonform"
 	"github.com/glovebox-sh/glovebox/internal/control/tools"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -72,7 +71,7 @@ func (e *errorReply) GetStatus() int {
 // public returns an error as the caller may see it, in a copy that may be given details.
 func (c *call) public(err error) *fault.Error {
 	public := fault.Public(err)
-	if public.Code == fault.Internal && c.Err() != nil {
+	if c.Err() != nil && (public.Code == fault.Internal || errors.Is(err, c.Err())) {
 		return fault.Public(context.Canceled)
 	} else if public.Code == fault.Internal {
 		public.Message += ", under this request_id"
@@ -113,7 +112,7 @@ func (c *call) fail(err error) {
 func (c *call) respond(status int, body any) {
 	c.writer.Header().Set("Content-Type", jsonType)
 	c.writer.WriteHeader(status)
-	_ = jsonform.Write(c.writer, body) // Only a client that has left fails to get it.
+	_ = writeReply(c.writer, body) // Our own types can always be written.
 }
 
 // useOurErrors gives the library's refusals of parameters the form of our own.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
+	"github.com/glovebox-sh/glovebox/internal/control/jsonform"
 )
 
 // stallTimeout is how long a client may leave a body unsent, or a response
@@ -91,4 +92,15 @@ func (w *responseWriter) withDeadline(write func() error) error {
 	_ = control.SetWriteDeadline(time.Now().Add(stallTimeout)) // Both fail only with the connection.
 	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
 	return write()
+}
+
+// writeReply writes all of a reply even if its client has left, so that it can
+// be stored for a repeat. The library would panic at the failed write.
+func writeReply(w io.Writer, body any) error { return jsonform.Write(unfailingWriter{w}, body) }
+
+type unfailingWriter struct{ io.Writer }
+
+func (w unfailingWriter) Write(data []byte) (int, error) {
+	_, _ = w.Writer.Write(data) // A connection that has failed once stays so.
+	return len(data), nil
 }
