@@ -9,7 +9,10 @@ import (
 
 const (
 	progressInterval = 5 * time.Second
-	working          = "Working"
+	// resultGap parts a result from the notification before it. The TypeScript SDK, when
+	// it reads both at once, handles the result first and calls the notification an error.
+	resultGap = 100 * time.Millisecond
+	working   = "Working"
 )
 
 // progress tells a client that has asked for it that a call is still alive. The
@@ -21,20 +24,31 @@ type progress struct {
 }
 
 func startProgress(ctx context.Context, request *sdk.CallToolRequest) *progress {
+	token, began := request.Params.GetProgressToken(), time.Now()
+	if token == nil {
+		return reportProgress(ctx, nil)
+	}
+	return reportProgress(ctx, func(ctx context.Context, message string) {
+		// It fails only when the client has left, which ends the call too.
+		_ = request.Session.NotifyProgress(ctx, &sdk.ProgressNotificationParams{ProgressToken: token, Progress: time.Since(began).Seconds(), Message: message})
+	})
+}
+
+// reportProgress calls notify, unless that is nil, until it is stopped.
+func reportProgress(ctx context.Context, notify func(ctx context.Context, message string)) *progress {
 	ctx, cancel := context.WithCancel(ctx)
 	p := &progress{messages: make(chan string), cancel: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(p.done)
-		token, began, message := request.Params.GetProgressToken(), time.Now(), working
-		for ticks := time.Tick(progressInterval); token != nil; {
+		for ticks, message := time.Tick(progressInterval), working; notify != nil; {
 			select {
 			case <-ctx.Done():
 				return
 			case message = <-p.messages:
 			case <-ticks:
 			}
-			// It fails only when the client has left, which ends the call too.
-			_ = request.Session.NotifyProgress(ctx, &sdk.ProgressNotificationParams{ProgressToken: token, Progress: time.Since(began).Seconds(), Message: message})
+			notify(ctx, message)
+			time.Sleep(resultGap)
 		}
 	}()
 	return p
@@ -48,7 +62,7 @@ func (p *progress) announce(message string) {
 	}
 }
 
-// stop returns once no notification can follow.
+// stop returns once no notification can follow, and the result may be sent.
 func (p *progress) stop() {
 	p.cancel()
 	<-p.done

@@ -9,13 +9,25 @@ const aborts = new Map();
 const say = (message) => console.log(JSON.stringify(message));
 let transport;
 
+function reportStrayLines() {
+  // On a busy machine the SDK may read a notification and its result at once, and then handles
+  // them in the wrong order. So their order is checked here, as they arrive.
+  const answered = new Set();
+  transport.onmessage = ({ id, method, params }) => {
+    if (!method) answered.add(id);
+    else if (answered.has(params?.progressToken)) say({ id: 0, error: "progress came after its result" });
+  };
+  client.onerror = (error) => {
+    if (!error.message.includes("progress notification for an unknown token")) say({ id: 0, error: String(error) });
+  };
+}
+
 const operations = {
   async connect(_, { url, headers, command, args, env, cwd }) {
     transport = url
       ? new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers } })
       : new StdioClientTransport({ command, args, env, cwd });
-    // This is where the SDK reports a line of stdout that is not a message it expects.
-    if (!url) client.onerror = (error) => say({ id: 0, error: String(error) });
+    if (!url) reportStrayLines();
     await client.connect(transport);
     // Having listed the tools, the SDK checks each result against its schema.
     const { tools } = await client.listTools();
