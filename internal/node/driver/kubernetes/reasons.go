@@ -91,7 +91,7 @@ func (m *machine) explainDelay(ctx context.Context) string {
 	pod := m.latest.Load()
 	switch {
 	case pod == nil && !m.asked:
-		return "its workspace is still in use by an earlier pod, or the cluster's API server is slow; try again"
+		return "its workspace is still in use by an earlier pod or being deleted, or the cluster's API server is slow; try again"
 	case pod == nil:
 		return "the cluster's API server is slow; try again"
 	}

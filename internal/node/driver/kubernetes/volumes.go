@@ -2,6 +2,7 @@ package kubernetes
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -50,8 +51,23 @@ func (b blueprint) claim() *corev1.PersistentVolumeClaim {
 	return claim
 }
 
-// takeClaim makes the claim of a dedicated workspace or, if the quota has grown, asks for more room.
-func (m *machine) takeClaim(ctx context.Context) error {
+var errClaimGoing = errors.New("the claim of an earlier workspace of this name is still being deleted")
+
+// takeClaim waits out a deleted claim of the same name, which stays until the cluster has seen that no pod uses it.
+func (m *machine) takeClaim(ctx context.Context) (err error) {
+	if keepTrying(ctx, func(time.Duration) error {
+		if err = m.makeOrGrowClaim(ctx); errors.Is(err, errClaimGoing) {
+			return err
+		}
+		return nil
+	}) != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// makeOrGrowClaim makes the claim of a dedicated workspace or, if the quota has grown, asks for more room.
+func (m *machine) makeOrGrowClaim(ctx context.Context) error {
 	d, wanted := m.driver, m.claim()
 	d.claiming.RLock()
 	defer d.claiming.RUnlock()
@@ -66,7 +82,7 @@ func (m *machine) takeClaim(ctx context.Context) error {
 	case err != nil:
 		return refusal("the workspace's claim", err)
 	case claim.DeletionTimestamp != nil:
-		return sandbox.ErrUnavailable.Errorf("the workspace's claim is being deleted; try again")
+		return errClaimGoing
 	}
 	_, m.unusedClaim = claim.Labels[unusedLabel]
 	if size := wanted.Spec.Resources.Requests.Storage(); claim.Spec.Resources.Requests.Storage().Cmp(*size) < 0 {
