@@ -34,8 +34,9 @@ func TestGuestHasWhatIsPromised(t *testing.T) {
 			mkdir /sys/fs/cgroup/small; cd /sys/fs/cgroup/small
 			cat cgroup.controllers
 			echo 32M >memory.max
-			sh -c 'echo 0 >cgroup.procs; python3 -c "b\"x\" * 10**8"' 2>/dev/null || grep -w oom_kill memory.events`,
-			"cpu memory pids oom_kill 1",
+			sh -c 'echo 0 >cgroup.procs; python3 -c "b\"x\" * 10**8"' 2>/dev/null ||
+				awk '$1 == "oom_kill" && $2 > 0 { print "killed" }' memory.events # The shell may be killed too.`,
+			"cpu memory pids killed",
 		},
 		{"data directory", "findmnt -nT /data -o FSTYPE,SOURCE; ls -A /data; fallocate -l 6G /data/big; rm /data/big", "ext4 /dev/vda"},
 		{
