@@ -9,9 +9,10 @@ ip address add "10.77.0.1$1/24" dev eth0
 ip link set eth0 up
 ip route add default via 10.77.0.1
 ip route add "10.78.$other.0/24" via "10.77.0.1$other"
+# Each pod has a routed link of its own, so Services and policies apply without the
+# kernel's bridge filter. What is for no pod would circle between here and the router.
+ip route add unreachable "10.78.$1.0/24"
 echo 1 >/proc/sys/net/ipv4/ip_forward
-# Services and policies must also apply between pods on one bridge.
-echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables
 echo "nameserver 10.77.0.1" >/etc/resolv.conf
 
 mkdir -p "$2"
