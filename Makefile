@@ -64,7 +64,7 @@ kubernetes-setup: test-setup images
 	go test -c -tags integration -o bin/tests/ ./test/e2e ./test/gates ./test/kubernetes/installed
 
 test-integration: test-setup test-microvm test-docker test-kubernetes ## Run those, and the other slow tests (uses sudo)
-	$(GO_TEST) -tags integration -timeout 30m ./test/integration/... ./test/rig/kube ./test/rig/vm/...
+	$(GO_TEST) -tags integration -timeout 30m ./test/integration/... ./test/rig/vm/...
 
 # The test images are built while Go compiles. Their own tests are what build them.
 test-setup:

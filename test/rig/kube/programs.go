@@ -25,12 +25,7 @@ import (
 // programs has the directories, in the cache, of all that a cluster runs.
 type programs struct{ conda, debian, daemons, shim string }
 
-// Prefetch downloads and builds what [Start] needs, which takes minutes the first time on a machine.
-func Prefetch(tb testing.TB) {
-	tb.Helper()
-	fetchPrograms(tb)
-}
-
+// fetchPrograms takes minutes the first time on a machine.
 func fetchPrograms(tb testing.TB) (p programs) {
 	tb.Helper()
 	modules := filepath.Join(product.Root(tb), "test/rig/kube/programs")
