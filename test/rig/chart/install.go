@@ -146,7 +146,6 @@ func (s *Site) pushImages(tb testing.TB, root string) {
 	}
 	environment := []string{"PATH=/usr/local/bin:/usr/bin:/bin", "AWS_ACCESS_KEY_ID=AKIAINTHEIMAGE"}
 	s.release.Image = s.Push(tb, "test:1", registry.Image(tb, environment, registry.TarballLayer(tb, testimage.Tarball(tb))))
-	s.release.Busybox = s.Push(tb, "busybox:1", kube.Busybox(tb))
 }
 
 // startStores makes control's Secret, and returns S3's address.

@@ -41,8 +41,8 @@ type Release struct {
 	Chart, Values string
 	// ControlAddress is that of its Service.
 	ControlAddress string
-	// Image is that of the built-in classes. It and Busybox are in PrivateRegistry too.
-	Image, Busybox, PrivateRegistry string
+	// Image is that of the built-in classes. It is in PrivateRegistry too.
+	Image, PrivateRegistry string
 	// Passed is a variable of control's that sandboxes get, and Secrets are some that they mustn't.
 	Passed  string
 	Secrets []string

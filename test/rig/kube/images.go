@@ -24,13 +24,6 @@ func pause(tb testing.TB) v1.Image {
 	return image
 }
 
-// Busybox returns a small image whose one program, sh, has BusyBox's commands built in.
-// Its wget crashes if given -T; use timeout.
-func Busybox(tb testing.TB) v1.Image {
-	tb.Helper()
-	return registry.Image(tb, []string{"PATH=/bin"}, registry.Layer(tb, map[string]string{"bin/sh": debianFile(tb, "bin/busybox")}))
-}
-
 func debianFile(tb testing.TB, name string) string {
 	tb.Helper()
 	root, err := debianPrograms()

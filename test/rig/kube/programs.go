@@ -52,7 +52,7 @@ func fetchPrograms(tb testing.TB) (p programs) {
 }
 
 func debianPrograms() (string, error) {
-	return debian.Unpacked("kube-debian", "busybox-static", "catatonit", "containernetworking-plugins", "runc", "libseccomp2",
+	return debian.Unpacked("kube-debian", "catatonit", "containernetworking-plugins", "runc", "libseccomp2",
 		"iptables", "libip4tc2", "libip6tc2", "libxtables12", "libnetfilter-conntrack3", "libnfnetlink0", "libnftnl11", "ipset", "libipset13", "libmnl0")
 }
 
