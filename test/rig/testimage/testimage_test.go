@@ -71,3 +71,10 @@ func runInside(t *testing.T, tarball string, scripts map[string]string) {
 		}
 	}
 }
+
+// TestBaseIsBuilt is how `make test-setup` builds it. test/baseimage tests what it holds.
+func TestBaseIsBuilt(t *testing.T) {
+	if output, err := exec.Command("tar", "-tf", testimage.Base(t), "./usr/local/bin/node").CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, output)
+	}
+}
