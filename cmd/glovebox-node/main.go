@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/internal/baseimage"
 	"github.com/glovebox-sh/glovebox/internal/node/daemon"
 	"github.com/glovebox-sh/glovebox/internal/node/driver/kubernetes/probe"
 	"github.com/glovebox-sh/glovebox/internal/node/driver/kubernetes/sidecar"
@@ -61,6 +62,9 @@ func run(args []string) error {
 	}
 	if len(args) == 3 && args[0] == nodewire.PrepareMicroVM {
 		return daemon.PrepareMicroVM(args[1], args[2], os.Stdout)
+	}
+	if len(args) == 2 && args[0] == baseimage.BuildCommand {
+		return daemon.BuildBase(args[1] == "true", os.Stdout, os.Stderr)
 	}
 	if sidecar.Is(args) {
 		return sidecar.Main(args)

@@ -62,6 +62,7 @@ func newImageCommand(global *globalFlags) *cobra.Command {
 	add(remove, func(ctx context.Context, s *session, args []string) error {
 		return s.withImages(ctx, func(node sandbox.Images) error { return s.catalog.Remove(ctx, node, args[0]) })
 	}, func(ctx context.Context, c *client.Client, args []string) error { return c.DeleteImage(ctx, args[0]) })
+	group.AddCommand(newImageBuildCommand(global))
 	return group
 }
 
@@ -81,11 +82,15 @@ func (s *session) addImage(ctx context.Context, asJSON bool, add func(sandbox.Im
 		if err != nil {
 			return err
 		}
-		if asJSON {
-			return printJSON(entry)
-		}
-		return printAdded(entry.Name, string(entry.Digest))
+		return printEntry(entry, asJSON)
 	})
+}
+
+func printEntry(entry images.Entry, asJSON bool) error {
+	if asJSON {
+		return printJSON(entry)
+	}
+	return printAdded(entry.Name, string(entry.Digest))
 }
 
 func printAdded(name, digest string) error {

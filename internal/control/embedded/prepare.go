@@ -18,22 +18,27 @@ var aptVariables = []string{"PATH", "APT_CONFIG", "http_proxy", "https_proxy", "
 // PrepareMicroVM has the node's program prepare a kernel in the data directory,
 // from the package if one is named. It returns the kernel's version.
 func PrepareMicroVM(ctx context.Context, programs, dataDir, deb string, log io.Writer) (string, error) {
+	return runJob(ctx, programs, aptVariables, log, nodewire.PrepareMicroVM, dataDir, deb)
+}
+
+// runJob runs the node's program to its end, with only the variables named, and returns its output.
+func runJob(ctx context.Context, programs string, variables []string, log io.Writer, args ...string) (string, error) {
 	path, err := locate(programs)
 	if err != nil {
 		return "", err
 	}
 	complaints := &nodeLog{to: log}
-	cmd := exec.CommandContext(ctx, path, nodewire.PrepareMicroVM, dataDir, deb)
+	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Env, cmd.Stderr = []string{"PATH=/usr/bin:/bin"}, complaints
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	for _, name := range aptVariables {
+	for _, name := range variables {
 		if value, ok := os.LookupEnv(name); ok {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
 	}
-	version, err := cmd.Output()
+	output, err := cmd.Output()
 	if err != nil && complaints.fatal != "" {
 		err = errors.New(complaints.fatal)
 	}
-	return string(version), cmp.Or(ctx.Err(), err)
+	return string(output), cmp.Or(ctx.Err(), err)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 
+	"github.com/glovebox-sh/glovebox/internal/baseimage"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -83,11 +84,17 @@ func LookUp(entries []Entry, ref string) ([]Entry, error) {
 		// NAME@DIGEST also means an image that came in under another name.
 		found = filter(entries, func(e Entry) bool { return string(e.Digest) == parsed.Identifier() })
 	}
+	if len(found) == 0 && IsBase(ref) {
+		return nil, sandbox.ErrNotFound.Errorf("there is no image %s here; build it with `glovebox image build`", ref)
+	}
 	if len(found) == 0 {
 		return nil, sandbox.ErrNotFound.Errorf("there is no image %s here; fetch it with `glovebox image pull %[1]s`, or import it", ref)
 	}
 	return found, nil
 }
+
+// IsBase reports whether ref names the image that `glovebox image build` makes.
+func IsBase(ref string) bool { return FullName(ref) == FullName(baseimage.Name) }
 
 func unknownDigest(digest string) error {
 	return sandbox.ErrNotFound.Errorf("there is no image %.80s here; fetch it with `glovebox image pull NAME@DIGEST`, or import it", digest)

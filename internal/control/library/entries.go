@@ -115,7 +115,9 @@ func (l *Library) find(ctx context.Context, q store.Queries, tenant, ref string)
 		}
 		matches, err = images.LookUp(entries, ref)
 	}
-	if errors.Is(err, sandbox.ErrNotFound) {
+	if errors.Is(err, sandbox.ErrNotFound) && images.IsBase(ref) {
+		return nil, sandbox.ErrNotFound.Errorf("there is no image %q; build it with `glovebox image build --server URL`", ref)
+	} else if errors.Is(err, sandbox.ErrNotFound) {
 		return nil, sandbox.ErrNotFound.Errorf("there is no image %.200q; pull or import it first", ref)
 	}
 	var found []Entry

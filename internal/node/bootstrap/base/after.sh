@@ -9,8 +9,13 @@ rm -f /usr/lib/python3*/EXTERNALLY-MANAGED
 
 for original in /etc/python3.*/sitecustomize.py; do
 	cat /recipe/sitecustomize.py > "$original"
+	# mmdebstrap backdates newer files, which would make the compiled one stale.
+	touch -d @1 "$original"
 done
 python3 -m py_compile /usr/lib/python3.*/sitecustomize.py
+if [ -f /etc/matplotlibrc ]; then
+	sed -i 's/^backend *:.*/backend: Agg/' /etc/matplotlibrc
+fi
 MPLCONFIGDIR=/usr/local/share/matplotlib python3 -c 'import matplotlib.font_manager'
 chmod -R a+rX /usr/local/share/matplotlib
 
@@ -27,6 +32,8 @@ chmod -R a+rX,go-w /opt/node
 
 rm -rf /var/tmp
 ln -s ../tmp /var/tmp
+# Glovebox adds this to every image, but can't in a pod without CAP_SYS_ADMIN.
+ln -s /workspace /home/user
 
 # What no job reads: test suites, manuals, static copies of shared libraries, and
 # Perl's full library, which git depends on for a few rare commands.

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs an empty package in place of those that Debian's packages depend on,
-# but that only windows, manuals and font editors use. They come to 450 MB.
+# but that only windows, manuals and font editors use.
 set -eu
 
 provides=$(printf '%s (= 999:0), ' \
