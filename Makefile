@@ -23,7 +23,7 @@ ALONE := cluster e2e egress gates
 AS_ROOT := -exec "'$(CURDIR)/scripts/as-root'"
 GO_TEST := go test $(AS_ROOT) -count=1 -p 1
 
-.PHONY: build install images demo test test-integration test-microvm test-docker test-kubernetes kubernetes-setup test-setup test-image tools-image mcp-clients bench bench-kubernetes fuzz lint clean help
+.PHONY: build install images demo test test-integration test-microvm test-docker test-kubernetes kubernetes-setup test-setup test-image base-image mcp-clients bench bench-kubernetes fuzz lint clean help
 
 build: ## Build the four programs into bin/
 	go build -ldflags='-s -w' -o bin/ $(PROGRAMS:%=./cmd/%)
@@ -69,14 +69,14 @@ test-integration: test-setup test-microvm test-docker test-kubernetes ## Run tho
 # The test images are built while Go compiles. Their own tests are what build them.
 test-setup:
 	scripts/need-packages ca-certificates curl e2fsprogs gcc git jq libc6-dev mmdebstrap postgresql python3
-	$(MAKE) --no-print-directory -j3 build test-image tools-image mcp-clients
+	$(MAKE) --no-print-directory -j3 build test-image base-image mcp-clients
 
 test-image:
 	go test $(AS_ROOT) -count=1 -run '^TestImage' ./test/rig/testimage
 
 # Without micromamba, only the tests that need these two should fail.
-tools-image:
-	-go test $(AS_ROOT) -count=1 -run '^TestToolsImage' ./test/rig/testimage
+base-image:
+	-go test $(AS_ROOT) -count=1 -run '^TestBaseIsBuilt' ./test/rig/testimage
 
 mcp-clients:
 	-go test $(AS_ROOT) -count=1 ./test/rig/mcpclient

@@ -71,15 +71,11 @@ var toolFetches = []struct {
 	},
 }
 
-// TestOrdinaryTools has subtests, rather than being several tests, so that the
-// image is imported once.
 func TestOrdinaryTools(t *testing.T) {
-	image := testimage.Tools(t)
+	testimage.Base(t)
 	sealed.Run(t, func(t *testing.T, network *sealed.Network) {
 		install, internet := product.Install(t), toolNewInternet(t, network)
-		if outcome := install.Glovebox(t, "image", "import", "--name", "tools", image); outcome.ExitCode != 0 {
-			t.Fatalf("importing the image: %+v", outcome)
-		}
+		install.AddBase(t)
 		install.WriteFile(t, "ca.pem", internet.caPEM())
 		rig := toolRig{install, internet}
 
@@ -97,7 +93,7 @@ type toolRig struct {
 // run runs a script in a new sandbox, whose workspace has the CA as ca.pem.
 func (r toolRig) run(t *testing.T, script string, flags ...string) product.Outcome {
 	t.Helper()
-	args := append([]string{"run", "--image=tools", "--in=ca.pem"}, flags...)
+	args := append([]string{"run", "--image=base", "--in=ca.pem"}, flags...)
 	return r.install.Glovebox(t, append(args, "--", "sh", "-c", script)...)
 }
 

@@ -1,45 +1,23 @@
 // Package testimage builds the root file systems that tests boot. [Tarball] is a
-// small Debian with Python and the usual shell tools; [Tools] has the programs
-// that fetch from a network. Both are made by mmdebstrap, of this machine's
-// release and from this machine's apt sources, so they need neither Docker nor
-// an image registry.
+// small Debian with Python and the usual shell tools; [Base] is the product's
+// image base. Package bootstrap makes both, so they need neither Docker nor an
+// image registry.
 package testimage
 
 import (
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"runtime"
-	"slices"
-	"strings"
+	"context"
 	"testing"
 
-	"github.com/glovebox-sh/glovebox/test/rig/internal/cache"
+	"github.com/glovebox-sh/glovebox/internal/node/bootstrap"
 )
 
-// packages are installed beside Debian's essential set, which already has
-// bash, coreutils, findutils, grep, sed and util-linux. The image is also the
-// root of the virtual machine, where Glovebox itself needs e2fsprogs.
-var packages = []string{"e2fsprogs", "mount", "procps", "python3"}
-
-// omitted is what no test reads. Tests unpack the image again and again, and
-// pay for each file.
-var omitted = []string{
-	"/usr/lib/*/gconv",
-	"/usr/share/bash-completion",
-	"/usr/share/doc",
-	"/usr/share/info",
-	"/usr/share/lintian",
-	"/usr/share/locale",
-	"/usr/share/man",
-	"/var/cache/debconf",
-	"/var/lib/dpkg/info",
-	"/var/log/*",
-	// mmdebstrap copies these from the machine that it runs on.
-	"/etc/apt/sources.list*",
-	"/etc/hostname",
-	"/etc/resolv.conf",
+var small = bootstrap.Recipe{
+	Name: "testimage",
+	// Debian's essential set already has bash, coreutils, findutils, grep, sed and
+	// util-linux. The image is also the root of the virtual machine, where Glovebox
+	// itself needs e2fsprogs.
+	Packages: []string{"e2fsprogs", "mount", "procps", "python3"},
+	Omitted:  []string{"/usr/lib/*/gconv"},
 }
 
 // Tarball returns the path of the image as an uncompressed tar file, which
@@ -47,70 +25,22 @@ var omitted = []string{
 // it, so a test that seals its network calls Tarball before it does.
 func Tarball(tb testing.TB) string {
 	tb.Helper()
-	path, err := image{name: "testimage", packages: packages}.tarball()
+	return build(tb, small)
+}
+
+// Base is like [Tarball], for the image base. It is the very file that
+// `glovebox image build` caches. Building it needs micromamba on the PATH.
+func Base(tb testing.TB) string {
+	tb.Helper()
+	return build(tb, bootstrap.Base())
+}
+
+func build(tb testing.TB, recipe bootstrap.Recipe) string {
+	tb.Helper()
+	// Not the test's context: other tests may be waiting for this build.
+	path, err := recipe.Tarball(context.Background(), false, func(step string) { tb.Log(step) })
 	if err != nil {
-		tb.Fatalf("test image: %v", err)
+		tb.Fatalf("the image %s: %v", recipe.Name, err)
 	}
 	return path
-}
-
-// An image is Debian's essential set, and what is added to it.
-type image struct {
-	name     string
-	packages []string
-	// hooks are mmdebstrap's options that change the installed tree.
-	hooks []string
-	// stage, if set, fills the directory in which the hooks run. staged spells
-	// out what it puts there, for the cache.
-	stage  func(dir string) error
-	staged []string
-}
-
-func (i image) tarball() (string, error) {
-	const name = "rootfs.tar"
-	release, err := hostRelease()
-	if err != nil {
-		return "", err
-	}
-	options := slices.Concat([]string{
-		"--variant=essential",
-		"--architectures=" + runtime.GOARCH,
-		"--include=" + strings.Join(i.packages, ","),
-		"--dpkgopt=force-unsafe-io",
-		removeHook(omitted...),
-	}, i.hooks, []string{release})
-	dir, err := cache.Dir(i.name, slices.Concat(options, i.staged), func(dir string) error {
-		sources, err := hostSources(release)
-		if err != nil {
-			return err
-		}
-		staging := filepath.Join(dir, "staging")
-		if err := os.Mkdir(staging, 0o755); err != nil {
-			return err
-		}
-		if i.stage != nil {
-			if err := i.stage(staging); err != nil {
-				return err
-			}
-		}
-		cmd := exec.Command("mmdebstrap", slices.Concat(options, []string{filepath.Join(dir, name)}, sources)...)
-		cmd.Dir = staging
-		if output, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("mmdebstrap: %w\n%s", err, output)
-		}
-		return os.RemoveAll(staging)
-	})
-	if err != nil {
-		return "", err
-	}
-	return filepath.Join(dir, name), nil
-}
-
-// shellHook runs a script, which has no single quote, inside the image.
-func shellHook(script string) string {
-	return `--customize-hook=chroot "$1" sh -c '` + script + `'`
-}
-
-func removeHook(patterns ...string) string {
-	return shellHook("rm -rf " + strings.Join(patterns, " "))
 }

@@ -3,17 +3,12 @@
 package testimage_test
 
 import (
-	"os"
 	"os/exec"
-	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/test/rig/testimage"
 )
-
-const nothingOfOurs = `test ! -e /etc/resolv.conf && test ! -e /etc/hostname && test ! -e /etc/apt/sources.list`
 
 func TestImageHasWhatTestsUse(t *testing.T) {
 	runInside(t, testimage.Tarball(t), map[string]string{
@@ -21,37 +16,8 @@ func TestImageHasWhatTestsUse(t *testing.T) {
 		"standard library": `python3 -c 'import ctypes, json, multiprocessing, sqlite3, ssl, urllib.request'`,
 		// The root is read-only in a sandbox, so Python can't cache it there.
 		"compiled bytecode": `python3 -B -c 'import json, os; assert os.path.exists(json.__cached__)'`,
-		"nothing of ours":   nothingOfOurs,
+		"nothing of ours":   `test ! -e /etc/resolv.conf && test ! -e /etc/hostname && test ! -e /etc/apt/sources.list`,
 	})
-}
-
-func TestToolsImageHasWhatTestsUse(t *testing.T) {
-	runInside(t, testimage.Tools(t), map[string]string{
-		"curl":         `curl --version | grep -w https`,
-		"git":          `ldd "$(git --exec-path)/git-remote-https" | grep 'libcurl.* => /'`,
-		"pip":          `pip --version`,
-		"certificates": `python3 -c 'import ssl; assert ssl.create_default_context().get_ca_certs()'`,
-		// A chroot has no /proc, where the loader would learn the $ORIGIN of Node's libraries.
-		"node and npm":    `export LD_LIBRARY_PATH=/opt/node/lib; node --version | grep '^v24\.' && npm --version`,
-		"conda's prefix":  `grep -q /opt/node/ssl /opt/node/lib/libcrypto.so.3 && test -s /opt/node/ssl/cert.pem`,
-		"nothing of ours": nothingOfOurs,
-	})
-}
-
-func TestToolsSaysToInstallMicromamba(t *testing.T) {
-	apt, err := exec.LookPath("apt-get")
-	if err != nil {
-		t.Fatal(err)
-	}
-	onlyApt := t.TempDir()
-	if err := os.Symlink(apt, filepath.Join(onlyApt, "apt-get")); err != nil {
-		t.Fatal(err)
-	}
-	cmd := exec.Command(os.Args[0], "-test.run=^TestToolsImageHasWhatTestsUse$")
-	cmd.Env = []string{"PATH=" + onlyApt, "XDG_CACHE_HOME=" + t.TempDir()}
-	if output, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(output), "install micromamba") {
-		t.Errorf("with an empty cache and no micromamba: %v\n%s", err, output)
-	}
 }
 
 // runInside unpacks an image, and runs there scripts that must each succeed.

@@ -1,66 +1,23 @@
-// Package cache keeps what test rigs are slow to build, in the user's cache
-// directory, so that it outlives test runs and checkouts.
+// Package cache keeps what test rigs are slow to build, beside the product's own builds.
 package cache
 
 import (
-	"crypto/sha256"
-	"errors"
+	"context"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 
-	"github.com/gofrs/flock"
+	"github.com/glovebox-sh/glovebox/internal/buildcache"
 )
 
 // Path returns what [Dir] will, for a build that must know where it ends up.
 func Path(name string, recipe []string) (string, error) {
-	base, err := os.UserCacheDir()
-	if err != nil {
-		return "", err
-	}
-	key := sha256.Sum256(fmt.Appendf(nil, "%q", recipe))
-	return filepath.Join(base, "glovebox", fmt.Sprintf("%s-%x", name, key[:8])), nil
+	return buildcache.Entry{Name: name, Recipe: recipe}.Path()
 }
 
-// Dir returns the directory that holds the result of recipe, calling build to
-// fill an empty directory if there is none yet. The recipe must spell out
-// everything that the result depends on. Concurrent callers, in any process,
-// wait for one build; a build that fails or is killed is never seen.
+// Dir is [buildcache.Entry.Dir], for a caller that waits as long as it takes.
 func Dir(name string, recipe []string, build func(dir string) error) (string, error) {
-	dir, err := Path(name, recipe)
+	dir, err := buildcache.Entry{Name: name, Recipe: recipe}.Dir(context.Background(), build)
 	if err != nil {
-		return "", err
-	}
-	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
-		return "", err
-	}
-
-	lock := flock.New(dir + ".lock")
-	if err := lock.Lock(); err != nil {
-		return "", fmt.Errorf("lock %s: %w", dir, err)
-	}
-	defer lock.Close()
-
-	switch _, err := os.Stat(dir); {
-	case err == nil:
-		return dir, nil
-	case !errors.Is(err, fs.ErrNotExist):
-		return "", err
-	}
-
-	partial := dir + ".partial"
-	if err := os.RemoveAll(partial); err != nil {
-		return "", err
-	}
-	if err := os.Mkdir(partial, 0o755); err != nil {
-		return "", err
-	}
-	if err := build(partial); err != nil {
-		return "", errors.Join(fmt.Errorf("build %s: %w", name, err), os.RemoveAll(partial))
-	}
-	if err := os.Rename(partial, dir); err != nil {
-		return "", err
+		return "", fmt.Errorf("build %s: %w", name, err)
 	}
 	return dir, nil
 }
