@@ -48,6 +48,7 @@ type Config struct {
 // Node implements [sandbox.Node].
 type Node struct {
 	sandbox.Images
+	pending
 
 	config    Config
 	admission *admission

@@ -25,6 +25,8 @@ type Commands interface {
 type Attachment struct {
 	// Finished says that the command had ended already, so Wait won't block.
 	Finished bool
+	// Cell says that the command is one.
+	Cell bool
 	// Wait passes the command's events to sink, from the first, and returns its
 	// result. The sink may be nil. Call it at most once.
 	//

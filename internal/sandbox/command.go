@@ -39,7 +39,15 @@ type Command struct {
 	Destinations []egress.Destination `json:"destinations,omitempty"`
 	// Bridge lets the command call tools, through its events and the [Bridge] port.
 	Bridge bool `json:"bridge,omitempty"`
+	// Approved says that a person has granted this one command something.
+	Approved bool `json:"approved,omitempty"`
+	// Cell, if set, stands in place of Argv, WorkingDirectory and Stdin.
+	Cell *Cell `json:"cell,omitempty"`
 }
+
+// Exclusive reports whether the command has a grant that no other process may
+// borrow. While the sandbox has a live [Process], such a command is [ErrConflict].
+func (c Command) Exclusive() bool { return c.Approved || c.Bridge }
 
 // Validate refuses a command that no sandbox could run.
 func (c Command) Validate() error {
@@ -48,6 +56,12 @@ func (c Command) Validate() error {
 		return ErrRejected.Errorf("the timeout is %s; it must be positive", c.Timeout)
 	case c.MaximumOutputBytes < 1 || c.MaximumOutputBytes > MaxOutputBytes:
 		return ErrRejected.Errorf("maximum_output_bytes is %s; it must be from 1B to %s", Bytes(c.MaximumOutputBytes), Bytes(MaxOutputBytes))
+	}
+	if c.Cell != nil {
+		if len(c.Argv) > 0 || c.WorkingDirectory != "" || len(c.Stdin) > 0 || c.Exclusive() {
+			return ErrRejected.Errorf("a cell takes no program, working directory, stdin, approval or bridge")
+		}
+		return firstError(validateID("command_id", c.ID), c.Cell.Validate(), ValidateEnvironment(c.Environment))
 	}
 	_, directory := SplitDirectory(c.WorkingDirectory)
 	return firstError(validateID("command_id", c.ID), ValidateArgv(c.Argv), ValidateStdin(c.Stdin), directory, ValidateEnvironment(c.Environment))

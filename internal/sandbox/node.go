@@ -11,6 +11,8 @@ type Node interface {
 	Environment
 	Commands
 	Bridge
+	Processes
+	Contexts
 	Workspaces
 	Images
 	Supervision

@@ -48,6 +48,9 @@ type Result struct {
 	// ProcessesReset is set on the first result after the node rebooted the
 	// sandbox: the workspace is intact, but /tmp and /dev/shm are empty.
 	ProcessesReset bool `json:"processes_reset,omitempty"`
+
+	// Cell is set for a cell, which reports no changed files.
+	Cell *CellOutcome `json:"cell,omitempty"`
 }
 
 // DiskResource names something that a workspace can run out of.

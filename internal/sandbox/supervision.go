@@ -55,7 +55,7 @@ type AuditPage struct {
 	Gap bool `json:"gap"`
 }
 
-// AuditEvent is something that only the node saw. It has Egress or Dropped.
+// AuditEvent is something that only the node saw. It has Egress, Dropped or Ended.
 type AuditEvent struct {
 	At        time.Time       `json:"at"`
 	SandboxID string          `json:"sandbox_id"`
@@ -63,6 +63,8 @@ type AuditEvent struct {
 	Egress    *EgressDecision `json:"egress,omitempty"`
 	// Dropped counts a command's decisions that were past its sandbox's share of the spool.
 	Dropped int64 `json:"dropped,omitempty"`
+	// Ended is the end of a process, whose id is then the CommandID.
+	Ended *ProcessEnd `json:"ended,omitempty"`
 }
 
 // EgressDecision is the verdict on one connection.

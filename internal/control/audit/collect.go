@@ -11,7 +11,8 @@ import (
 
 // The types of event that come from a node.
 const (
-	Egress = "egress"
+	Egress          = "egress"
+	ProcessFinished = "process.finished"
 	// Gap says that some of a sandbox's events are, or may be, missing.
 	Gap = "audit.gap"
 )
@@ -85,6 +86,13 @@ func (t *Trail) gaps(ctx context.Context, nodeID string, since time.Time) ([]sto
 }
 
 func eventOf(record store.Sandbox, seen sandbox.AuditEvent) store.Event {
+	if end := seen.Ended; end != nil {
+		event := Of(record, ProcessFinished, map[string]any{"process_id": seen.CommandID, "exit_code": end.ExitCode})
+		if event.At = seen.At; end.KilledBy != "" {
+			event.Details["killed_by"] = end.KilledBy
+		}
+		return event
+	}
 	event := Of(record, Gap, map[string]any{"reason": "too_many_decisions", "dropped": seen.Dropped})
 	if d := seen.Egress; d != nil {
 		event = Of(record, Egress, map[string]any{"host": d.Host, "port": d.Port, "outcome": d.Outcome, "reason": d.Reason, "run_id": record.RunID})

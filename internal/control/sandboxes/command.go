@@ -39,14 +39,16 @@ func (c Command) argv(shell string) ([]string, string) {
 	return c.Argv, "command"
 }
 
+// invalid blames an error, if there is one, on a field.
+func invalid(field string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fault.ToolInvalid.Errorf("%s: %v", field, err).With("field", field)
+}
+
 // Check refuses what no sandbox would run, before one is started for it.
 func (s *Service) Check(c Command) error {
-	invalid := func(field string, err error) error {
-		if err == nil {
-			return nil
-		}
-		return fault.ToolInvalid.Errorf("%s: %v", field, err).With("field", field)
-	}
 	argv, field := c.argv("bash")
 	switch {
 	case c.Shell != nil && c.Python != nil, field != "command" && c.Argv != nil:

@@ -24,6 +24,10 @@ func (e *Execution) conclude(result sandbox.Result) Result {
 	if result.KilledBy != "" {
 		details["killed_by"] = result.KilledBy
 	}
+	if cell := result.Cell; cell != nil {
+		delete(details, "files_changed")
+		details["context_id"], details["state_lost"] = cell.ContextID, cell.Lost
+	}
 	e.recordEnd(details)
 	reset, resetErr := e.takeReset(ctx)
 	if result.ProcessesReset {
@@ -42,8 +46,7 @@ func (e *Execution) conclude(result sandbox.Result) Result {
 }
 
 func (e *Execution) recordEnd(details map[string]any) {
-	details["command_id"] = e.CommandID
-	event := audit.Of(e.box.Record, "command.finished", details)
+	event := e.event(audit.Of(e.box.Record, "finished", details))
 	event.Once = "finished/" + e.CommandID
 	e.service.config.Trail.Record(event)
 }

@@ -2,12 +2,14 @@ package sandboxes
 
 import (
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/budget"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
+	"github.com/glovebox-sh/glovebox/internal/control/store"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -31,6 +33,8 @@ type Result struct {
 	sandbox.Result
 	// Reset says what has been lost since the last result, if anything.
 	Reset string
+	// Displays are a cell's rich results, in order.
+	Displays []sandbox.Display
 }
 
 // Attach returns a hold on a command that is waiting, running or lately finished.
@@ -59,7 +63,7 @@ func (s *Service) Cancel(ctx context.Context, caller auth.Principal, address Add
 	if err != nil || e.Finished() {
 		return e, err
 	}
-	s.config.Trail.Note(eventBy(caller, e.box.Record, "command.cancelled", map[string]any{"command_id": commandID}))
+	s.config.Trail.Note(e.event(eventBy(caller, e.box.Record, "cancelled", map[string]any{})))
 	// The result still comes if the command has just ended, or its sandbox has.
 	if err := e.box.node.Cancel(ctx, e.box.handle, commandID); errors.Is(err, sandbox.ErrUnavailable) {
 		defer e.Close()
@@ -79,6 +83,20 @@ func (s *Service) newExecution(ctx context.Context, release func(), box live, co
 // Finished reports whether the command had ended when this hold was taken.
 func (e *Execution) Finished() bool { return e.attachment.Finished }
 
+// IsCell reports whether the command is a cell.
+func (e *Execution) IsCell() bool { return e.attachment.Cell }
+
+// event completes an event whose type is only a verb.
+func (e *Execution) event(event store.Event) store.Event {
+	subject := "command"
+	if e.IsCell() {
+		subject = "cell"
+	}
+	delete(event.Details, "command_id")
+	event.Type, event.Details[subject+"_id"] = subject+"."+event.Type, e.CommandID
+	return event
+}
+
 // Close lets go of the command. It may be called again.
 func (e *Execution) Close() {
 	for _, closer := range e.closers {
@@ -91,6 +109,7 @@ func (e *Execution) Close() {
 func (e *Execution) Wait(sink sandbox.Sink) (Result, error) {
 	var last int64
 	var overloaded bool
+	var displays []sandbox.Display
 	unseen := func(event sandbox.Event) {
 		if event.Number <= last || overloaded {
 			return
@@ -98,7 +117,13 @@ func (e *Execution) Wait(sink sandbox.Sink) (Result, error) {
 		last = event.Number
 		if overloaded = !e.output.Take(int64(len(event.Data))); overloaded {
 			e.Close()
-		} else if sink != nil {
+			return
+		}
+		var display sandbox.Display
+		if event.Stream == sandbox.Displayed && json.Unmarshal(event.Data, &display) == nil {
+			displays = append(displays, display)
+		}
+		if sink != nil {
 			sink(event)
 		}
 	}
@@ -118,7 +143,9 @@ func (e *Execution) Wait(sink sandbox.Sink) (Result, error) {
 		}
 		return Result{}, err
 	}
-	return e.conclude(result), nil
+	concluded := e.conclude(result)
+	concluded.Displays = displays
+	return concluded, nil
 }
 
 // retryInterval is the pause between attempts to reach a running command's node.
@@ -127,7 +154,10 @@ const retryInterval = 200 * time.Millisecond
 // reattach tries to get back to the node for as long as that waits for its callers.
 func (e *Execution) reattach() (err error) {
 	for deadline := time.Now().Add(sandbox.ReattachWindow); ; {
-		e.attachment, err = e.box.node.Attach(e.ctx, e.box.handle, e.CommandID)
+		var again sandbox.Attachment
+		if again, err = e.box.node.Attach(e.ctx, e.box.handle, e.CommandID); err == nil {
+			e.attachment = again
+		}
 		if !errors.Is(err, sandbox.ErrUnavailable) || time.Now().After(deadline) {
 			return err
 		}

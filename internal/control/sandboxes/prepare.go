@@ -24,10 +24,19 @@ type Prepared struct {
 }
 
 // Prepare finds or starts a command's sandbox, and applies its policy.
-func (s *Service) Prepare(ctx context.Context, caller auth.Principal, operation *idempotency.Operation, address Address, command Command) (_ *Prepared, err error) {
+func (s *Service) Prepare(ctx context.Context, caller auth.Principal, operation *idempotency.Operation, address Address, command Command) (*Prepared, error) {
 	if err := cmp.Or(caller.Require(auth.SandboxExecute), s.Check(command)); err != nil {
 		return nil, err
 	}
+	p, err := s.aim(ctx, caller, operation, address, command)
+	if err != nil {
+		return nil, err
+	}
+	return p, p.checkAlone(ctx)
+}
+
+// aim is [Service.Prepare] for a command that has been checked.
+func (s *Service) aim(ctx context.Context, caller auth.Principal, operation *idempotency.Operation, address Address, command Command) (_ *Prepared, err error) {
 	p := &Prepared{service: s, caller: caller, repeatable: operation.Repeatable()}
 	if p.box, err = s.targetOf(ctx, caller, operation, address); err != nil {
 		return nil, err
@@ -44,7 +53,7 @@ func (s *Service) Prepare(ctx context.Context, caller auth.Principal, operation 
 			return nil, err
 		}
 		if operation.Target() != p.box.ID {
-			return s.Prepare(ctx, caller, operation, address, command)
+			return s.aim(ctx, caller, operation, address, command)
 		}
 	}
 	return p, nil
@@ -78,18 +87,36 @@ type Approved struct {
 // Start starts the command. If it needs an approval, it gets only the destinations
 // of the one given. If ctx ends before the command does, that is killed, unless
 // the operation is repeatable: then it runs on, for the repeat to find.
-func (p *Prepared) Start(ctx context.Context, approved Approved) (_ *Execution, err error) {
-	s, box, command := p.service, p.box, p.command
-	if granted := p.Access.Destinations; command.Network && (len(p.Access.Approve) > 0 || len(box.Snapshot.HeldPackages) > 0) {
-		if len(p.Access.Approve) > 0 {
-			granted = slices.DeleteFunc(slices.Clone(granted), func(d string) bool { return !slices.Contains(approved.Destinations, d) })
-		}
+func (p *Prepared) Start(ctx context.Context, approved Approved) (*Execution, error) {
+	command, err := p.granted(approved)
+	if err != nil {
+		return nil, err
+	}
+	details := audited(command)
+	if approved.ApprovalID != "" {
+		details["approval_id"] = approved.ApprovalID
+	}
+	return p.service.launch(ctx, p.caller, p.repeatable, p.box, command, details)
+}
+
+// granted returns the command with no more of the network than it may have.
+func (p *Prepared) granted(approved Approved) (sandbox.Command, error) {
+	command, granted := p.command, p.Access.Destinations
+	if command.Approved = len(p.Access.Approve) > 0; command.Approved {
+		granted = slices.DeleteFunc(slices.Clone(granted), func(d string) bool { return !slices.Contains(approved.Destinations, d) })
+	}
+	if command.Network && (command.Approved || len(p.box.Snapshot.HeldPackages) > 0) {
 		// To the node, no destinations would mean them all.
-		if command.Destinations = box.Snapshot.Narrow(granted); len(command.Destinations) == 0 {
-			return nil, fault.ApprovalInvalid.Errorf("no approval covers a destination that this sandbox has; call again without approval_id")
+		if command.Destinations = p.box.Snapshot.Narrow(granted); len(command.Destinations) == 0 {
+			return command, fault.ApprovalInvalid.Errorf("no approval covers a destination that this sandbox has; call again without approval_id")
 		}
 	}
-	if err := ctx.Err(); err != nil && !p.repeatable {
+	return command, nil
+}
+
+// launch gives a command or a cell to its node, and audits that with the details.
+func (s *Service) launch(ctx context.Context, caller auth.Principal, repeatable bool, box live, command sandbox.Command, details map[string]any) (_ *Execution, err error) {
+	if err := ctx.Err(); err != nil && !repeatable {
 		return nil, err
 	}
 	holding, release := s.outlasting(ctx)
@@ -98,14 +125,10 @@ func (p *Prepared) Start(ctx context.Context, approved Approved) (_ *Execution, 
 		defer e.Close()
 		return nil, e.explain(err)
 	}
-	details := audited(command)
-	if approved.ApprovalID != "" {
-		details["approval_id"] = approved.ApprovalID
-	}
-	started := eventBy(p.caller, box.Record, "command.started", details)
+	started := e.event(eventBy(caller, box.Record, "started", details))
 	started.Once = "started/" + e.CommandID
 	s.config.Trail.Note(started)
-	if !p.repeatable {
+	if !repeatable {
 		stop := context.AfterFunc(ctx, func() {
 			if s.life.Err() == nil {
 				_ = box.node.Cancel(holding, box.handle, e.CommandID) // A node that can't be told kills it once nobody is attached.

@@ -24,6 +24,9 @@ func (n *Node) Start(ctx context.Context, handle sandbox.Handle, command sandbox
 	if err := command.Validate(); err != nil {
 		return sandbox.Attachment{}, err
 	}
+	if command.Cell != nil {
+		return sandbox.Attachment{}, errNoBackground
+	}
 	if err := b.spec.CheckEgress(command); err != nil {
 		return sandbox.Attachment{}, err
 	}

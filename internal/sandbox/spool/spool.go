@@ -85,6 +85,16 @@ func (s *Share) Record(commandID string, decision sandbox.EgressDecision) {
 	s.spool.add(sandbox.AuditEvent{SandboxID: s.sandboxID, CommandID: commandID, Egress: &decision})
 }
 
+// EndProcess adds the end of a process, which may have no caller to see it, or counts it as dropped.
+func (s *Share) EndProcess(processID string, end sandbox.ProcessEnd) {
+	if s.allowance.Allow() {
+		s.spool.add(sandbox.AuditEvent{SandboxID: s.sandboxID, CommandID: processID, Ended: &end})
+	} else {
+		s.dropped.Add(1)
+	}
+	s.EndCommand(processID)
+}
+
 // EndCommand adds one event for all of the command's decisions that were dropped.
 func (s *Share) EndCommand(commandID string) {
 	if dropped := s.dropped.Swap(0); dropped > 0 {

@@ -53,7 +53,7 @@ func attach[Request any](ctx context.Context, c *Client, procedure string, reque
 	}
 	// Unread replies hold a part of the connection's window until the stream is closed.
 	takeOver := context.AfterFunc(ctx, release)
-	return sandbox.Attachment{Finished: stream.Msg().Finished, Wait: func(sink sandbox.Sink) (sandbox.Result, error) {
+	return sandbox.Attachment{Finished: stream.Msg().Finished, Cell: stream.Msg().Cell, Wait: func(sink sandbox.Sink) (sandbox.Result, error) {
 		if !takeOver() {
 			return sandbox.Result{}, ctx.Err()
 		}
@@ -73,10 +73,12 @@ func receiveResult(ctx context.Context, stream *connect.ServerStreamForClient[at
 			if received += int64(len(reply.Event.Data)); received > sandbox.MaxOutputBytes {
 				return sandbox.Result{}, sandbox.ErrUnavailable.Errorf("the node sent more output than any command may have")
 			}
-			if reply.Event.Call == nil {
+			if reply.Event.Call != nil {
+				if calls++; calls > sandbox.MaxBridgeCalls {
+					return sandbox.Result{}, sandbox.ErrUnavailable.Errorf("the node sent more calls than any command may make")
+				}
+			} else if reply.Event.Stream != sandbox.Displayed {
 				output[reply.Event.Stream] = append(output[reply.Event.Stream], reply.Event.Data...)
-			} else if calls++; calls > sandbox.MaxBridgeCalls {
-				return sandbox.Result{}, sandbox.ErrUnavailable.Errorf("the node sent more calls than any command may make")
 			}
 			if sink != nil {
 				sink(*reply.Event)
@@ -106,7 +108,7 @@ func serveAttachment[Request any](s *server, procedure string, open func(context
 		if err != nil {
 			return encodeError(err)
 		}
-		if err := stream.Send(&attachmentReply{Finished: attachment.Finished}); err != nil {
+		if err := stream.Send(&attachmentReply{Finished: attachment.Finished, Cell: attachment.Cell}); err != nil {
 			return err
 		}
 		result, err := attachment.Wait(func(event sandbox.Event) {

@@ -45,6 +45,17 @@ const (
 	imageCall        = service + "Image"
 	installImageCall = service + "InstallImage"
 	removeImageCall  = service + "RemoveImage"
+
+	startProcessCall   = service + "StartProcess"
+	processesCall      = service + "Processes"
+	readProcessCall    = service + "ReadProcess"
+	writeProcessCall   = service + "WriteProcess"
+	signalProcessCall  = service + "SignalProcess"
+	resizeProcessCall  = service + "ResizeProcess"
+	createContextCall  = service + "CreateContext"
+	contextsCall       = service + "Contexts"
+	restartContextCall = service + "RestartContext"
+	deleteContextCall  = service + "DeleteContext"
 )
 
 const (
@@ -74,10 +85,11 @@ type bridgeRequest struct {
 	Answer    sandbox.BridgeAnswer `json:"answer,omitzero"`
 }
 
-// attachmentReply is first the node's acceptance, which has only Finished; then
+// attachmentReply is first the node's acceptance, which has only Finished and Cell; then
 // each event; and last the result. That omits the output, which the events have carried.
 type attachmentReply struct {
 	Finished bool            `json:"finished,omitempty"`
+	Cell     bool            `json:"cell,omitempty"`
 	Event    *sandbox.Event  `json:"event,omitempty"`
 	Result   *sandbox.Result `json:"result,omitempty"`
 }

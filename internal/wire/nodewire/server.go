@@ -42,6 +42,7 @@ func NewHandler(node sandbox.Node) http.Handler {
 	})
 	s.serveCommands()
 	s.serveBridge()
+	s.serveProcesses()
 	s.serveWorkspaces()
 	s.serveSupervision()
 	return s.ServeMux
