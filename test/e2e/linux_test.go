@@ -74,16 +74,26 @@ func TestAnImageBringsItsPathAndGetsAHome(t *testing.T) {
 		registry.TarballLayer(t, testimage.Tarball(t)),
 		registry.Layer(t, map[string]string{
 			"opt/t/bin/hello": "#!/bin/sh\necho hello $FLAVOUR $PATH\n",
+			"home/node/notes": "kept\n",
+			"home/user/notes": "replaced\n",
 			"etc/passwd":      "root:x:0:0::/root:/bin/sh\nnode:x:1000:1000::/home/node:/bin/sh\n",
 		})))
 	if pulled := install.Glovebox(t, "image", "pull", pushed.Ref); pulled.ExitCode != 0 {
 		t.Fatalf("%+v", pulled)
 	}
 	wantOutcome(t, install.Glovebox(t, "run", "--image", pushed.Ref, "--", "hello"), 0, "hello plain /opt/t/bin:/usr/bin\n", "")
+	homes := install.Glovebox(t, "run", "--image", pushed.Ref, "--", "sh", "-c", "echo ours > notes; cat /home/node/notes /home/user/notes")
+	wantOutcome(t, homes, 0, "kept\nours\n", "")
 	for _, image := range []string{pushed.Ref, "host"} {
 		home := install.Glovebox(t, "run", "--image", image, "--", "python3", "-c", `import os,pwd; print(pwd.getpwuid(os.getuid()).pw_dir, os.environ["HOME"])`)
 		wantOutcome(t, home, 0, "/workspace /workspace\n", "")
 	}
+}
+
+// TestHomeUserLeadsToTheWorkspace is for programs that were written for E2B.
+func TestHomeUserLeadsToTheWorkspace(t *testing.T) {
+	box := startHostNode(t).NewSandbox(t)
+	wantExit(t, box.Shell(t, "echo x > /home/user/f; cat f; cd -P /home/user; pwd; touch /home/f || echo read-only"), 0, "x\n/workspace\nread-only\n")
 }
 
 func TestTheSyscallFilterFollowsThePolicy(t *testing.T) {

@@ -49,7 +49,9 @@ echo +memory +pids > cgroup.subtree_control
 mkdir container
 echo 192M > container/memory.max
 echo 1 > container/memory.oom.group
-mkdir -p /dev/shm /dev/glovebox
+mkdir -p /dev/shm /dev/glovebox /home/ada
+echo kept | tee /home/ada/notes > /home/file
+ln -s ada/notes /home/link
 cd /
 exec unshare --mount --pid --fork --kill-child --mount-proc sh -ec 'echo 1 > /sys/fs/cgroup/container/cgroup.procs; exec "$@"' sh unshare --cgroup sh -ec '
 	umount /sys/fs/cgroup; mount -t cgroup2 cgroup2 /sys/fs/cgroup; mount -o remount,bind,ro /sys/fs/cgroup; exec "$@"' sh "$@"`
@@ -82,6 +84,7 @@ func driveGuest(t *testing.T) {
 		killedBy       sandbox.KillReason
 	}{
 		{"id -u; grep -c : /proc/net/dev; cat /sys/fs/cgroup/memory.oom.group; test $(cat /sys/fs/cgroup/pids.max) -lt 64 && echo capped", "1000\n1\n0\ncapped\n", ""},
+		{"readlink /home/user; cd /home; cat ada/notes file link; touch new || echo read-only", "/workspace\nkept\nkept\nkept\nread-only\n", ""},
 		{"for i in $(seq 60); do sleep 30 & done; wait", "", sandbox.KilledPIDs},
 		{`python3 -c 'b"x" * (300 << 20)'`, "", sandbox.KilledMemory},
 		{"head -c 8M /dev/zero > /tmp/f; wc -c < /tmp/f; unshare --user true || echo refused", "4194304\nrefused\n", ""},

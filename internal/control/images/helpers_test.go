@@ -131,7 +131,7 @@ func (w *world) wantNames(want ...string) {
 func (w *world) wantEmpty() {
 	w.t.Helper()
 	w.wantNames()
-	allowed := []string{"images", "staging", "v1", "index.json", "catalog.lock", "staging.lock"}
+	allowed := []string{"images", "staging", nodeimage.LayoutVersion, "index.json", "catalog.lock", "staging.lock"}
 	for _, dir := range []string{w.dir, w.nodeDir} {
 		must(w.t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && path != dir && !slices.Contains(allowed, entry.Name()) {

@@ -47,6 +47,7 @@ func Isolate(scratch map[string]string) error {
 		{"starting loopback", loopback.Up},
 		{"mounting a tmpfs", func() error { return mountScratch(scratch) }},
 		{"covering /etc", coverEtc},
+		{"covering /home", coverHome},
 		{"making mounts read-only", sealByRemount},
 		{"taking the container's cgroup", takeCgroup},
 	} {

@@ -165,7 +165,7 @@ func list(tb testing.TB, root string) listing {
 func wantTree(t *testing.T, root string, want listing) {
 	t.Helper()
 	got := list(t, root)
-	for _, f := range append(append(etcFixtures("", ""), dirFixture("etc")), mountPoints...) {
+	for _, f := range append(append(etcFixtures("", ""), dirFixture("etc"), dirFixture("home"), homeLink), mountPoints...) {
 		if _, wanted := want[f.name]; !wanted {
 			delete(got, f.name)
 		}

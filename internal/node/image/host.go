@@ -98,7 +98,7 @@ func (r *hostRecipe) mirror(host, name string) error {
 // date exactly if it exists.
 func (r *hostRecipe) name() string {
 	hash := sha256.New()
-	for _, f := range slices.Concat(r.fixtures, etcFixtures("", ""), mountPoints) {
+	for _, f := range slices.Concat(r.fixtures, etcFixtures("", ""), mountPoints, []fixture{homeLink}) {
 		_, _ = fmt.Fprintf(hash, "%c %o %s %d %s", f.kind, f.mode, f.name, len(f.text), f.text)
 	}
 	return fmt.Sprintf("%s%x", hostNamePrefix, hash.Sum(nil)[:12])

@@ -43,7 +43,7 @@ func TestHostSkeleton(t *testing.T) {
 		}
 	}
 	for name, content := range files {
-		if strings.Contains(name+content, "private") || strings.HasPrefix(name, "home") {
+		if strings.Contains(name+content, "private") || strings.HasPrefix(name, "home/ada") {
 			t.Errorf("%s came from the host", name)
 		}
 	}

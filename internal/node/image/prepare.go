@@ -4,9 +4,9 @@ package image
 
 import (
 	"archive/tar"
+	"errors"
 	"io"
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -38,6 +38,9 @@ var mountPoints = []fixture{
 	{tar.TypeDir, "sys", 0o755, ""},
 }
 
+// homeLink is where programs written for E2B look for the workspace.
+var homeLink = linkFixture("home/user", sandbox.WorkspaceRoot)
+
 // etcFixtures returns what goes in /etc, given the image's own account files.
 func etcFixtures(users, groups string) []fixture {
 	var fixtures []fixture
@@ -62,28 +65,37 @@ func prepare(t *tree) error {
 			return err
 		}
 	}
-	etc, err := placeEtc(t)
+	// /home comes twice, since either directory may lie in a file that the other replaces.
+	if err := errors.Join(t.furnish("home", homeLink), t.furnish("etc", etcFixtures(users, groups)...), t.furnish("home", homeLink)); err != nil {
+		return err
+	}
+	return t.putFixtures(append([]fixture{dirFixture(".")}, mountPoints...))
+}
+
+// furnish makes a name in the root a directory, and puts fixtures in it.
+func (t *tree) furnish(name string, fixtures ...fixture) error {
+	dir, err := placeDir(t, name)
 	if err != nil {
 		return err
 	}
-	return t.putFixtures(slices.Concat([]fixture{dirFixture(".")}, etc, etcFixtures(users, groups), mountPoints))
+	return t.putFixtures(append(dir, fixtures...))
 }
 
-// placeEtc returns the fixtures that make /etc a directory. A link to one is
-// kept, but made direct, so that nothing written later can break it.
-func placeEtc(t *tree) ([]fixture, error) {
-	dir, err := t.openDir("etc", nil)
+// placeDir returns the fixtures that make a name in the root a directory. A link
+// to one is kept, but made direct, so that nothing written later can break it.
+func placeDir(t *tree, name string) ([]fixture, error) {
+	dir, err := t.openDir(name, nil)
 	if leadsNowhere(err) {
-		return []fixture{dirFixture("etc")}, nil
+		return []fixture{dirFixture(name)}, nil
 	}
 	if err != nil {
 		return nil, err
 	}
 	defer dir.Close()
-	if dir.Name() == "etc" || len(dir.Name()) > unix.NAME_MAX {
-		return []fixture{dirFixture("etc")}, nil
+	if dir.Name() == name || len(dir.Name()) > unix.NAME_MAX {
+		return []fixture{dirFixture(name)}, nil
 	}
-	return []fixture{dirFixture(dir.Name()), linkFixture("etc", dir.Name())}, nil
+	return []fixture{dirFixture(dir.Name()), linkFixture(name, dir.Name())}, nil
 }
 
 func (t *tree) putFixtures(fixtures []fixture) error {

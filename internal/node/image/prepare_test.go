@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -55,6 +56,13 @@ func wantPrepared(tb testing.TB, root string) {
 		wantMode(tb, root, name, fs.ModeDir|0o755)
 	}
 	wantMode(tb, root, "tmp", fs.ModeDir|fs.ModeSticky|0o777)
+
+	marker := filepath.Join(root, "workspace", "marker")
+	must(tb, os.WriteFile(marker, []byte("in the workspace"), 0o644))
+	if got := readInside(tb, root, "/home/user/marker"); got != "in the workspace" {
+		tb.Errorf("/home/user/marker is %q", got)
+	}
+	must(tb, os.Remove(marker))
 }
 
 func TestAnyImageIsPrepared(t *testing.T) {
@@ -69,9 +77,26 @@ func TestAnyImageIsPrepared(t *testing.T) {
 		"etc is a loop":                  {symlink("etc", "etc")},
 		"etc leads through a fixture":    {dir("d/hosts"), symlink("etc", "d/hosts/..")},
 		"etc leads through a file":       {file("d/f", ""), symlink("etc", "d/f/..")},
+		"home is a file":                 {file("home", "")},
+		"home is a loop":                 {symlink("home", "home")},
+		"home is the root":               {symlink("home", "/")},
+		"home climbs out":                {symlink("home", "../../../..")},
+		"home is under a mount point":    {dir("tmp/home"), symlink("home", "tmp/home")},
+		"home is in a fixture":           {dir("etc/hosts"), symlink("home", "etc/hosts")},
+		"etc is the user's home":         {dir("home/user"), symlink("etc", "home/user")},
+		"the user's home is taken":       {file("home/user/marker", "the image's")},
+		"the user's home is a link":      {dir("etc"), symlink("home/user", "/etc")},
 		"resolv.conf is a dangling link": {symlink("etc/resolv.conf", "/run/resolv.conf")},
 	} {
 		t.Run(name, func(t *testing.T) { wantPrepared(t, unpack(t, tarOf(layer...))) })
+	}
+}
+
+func TestOtherHomesStay(t *testing.T) {
+	root := unpack(t, tarOf(file("var/home/ada/notes", "kept"), symlink("home", "/var/home")))
+	wantPrepared(t, root)
+	if got := readInside(t, root, "/home/ada/notes"); got != "kept" {
+		t.Errorf("/home/ada/notes is %q", got)
 	}
 }
 

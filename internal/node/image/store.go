@@ -18,16 +18,19 @@ import (
 )
 
 const (
-	// layoutVersion must change with anything that makes an unpacked image
+	// LayoutVersion must change with anything that makes an unpacked image
 	// unfit, what prepare writes included. Nothing needs migrating: control
 	// installs again whatever a node lacks.
-	layoutVersion = "v1"
+	LayoutVersion = "v2"
 
 	imagesDir       = "images"
 	stagingDir      = "staging"
 	rootDir         = "root"
 	descriptionFile = "image.json"
 )
+
+// earlierLayouts differ from this one only in what an image's root holds.
+var earlierLayouts = []string{"v1"}
 
 // Store holds a node's images. It is safe for concurrent use, and holds nothing
 // open between calls.
@@ -42,7 +45,7 @@ var _ sandbox.Images = (*Store)(nil)
 // Open opens the store in dir, which it creates if need be, and reclaims what
 // dead processes left half done.
 func Open(dir string) (*Store, error) {
-	dir, err := filepath.Abs(filepath.Join(dir, layoutVersion))
+	dir, err := filepath.Abs(filepath.Join(dir, LayoutVersion))
 	if err != nil {
 		return nil, fmt.Errorf("opening the image store: %w", err)
 	}
@@ -55,7 +58,21 @@ func Open(dir string) (*Store, error) {
 	}
 	s := &Store{dir: dir, host: "/", limits: defaultLimits}
 	s.reclaimStaging()
+	s.reclaimEarlierLayouts()
 	return s, nil
+}
+
+// reclaimEarlierLayouts deletes the images that an older release unpacked. One
+// that it still uses is left for the next try.
+func (s *Store) reclaimEarlierLayouts() {
+	for _, version := range earlierLayouts {
+		earlier := &Store{dir: filepath.Join(filepath.Dir(s.dir), version)}
+		earlier.reclaimStaging()
+		entries, _ := os.ReadDir(filepath.Join(earlier.dir, imagesDir))
+		for _, entry := range entries {
+			_ = earlier.remove(entry.Name())
+		}
+	}
 }
 
 // Image implements [sandbox.Images]. The host image is always present.

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"sync"
@@ -168,5 +169,22 @@ func BenchmarkAcquire(b *testing.B) {
 				must(b, root.Close())
 			}
 		})
+	}
+}
+
+func TestImagesOfAnEarlierLayoutAreReclaimed(t *testing.T) {
+	top := t.TempDir()
+	earlier := &Store{dir: filepath.Join(top, earlierLayouts[0])}
+	for _, dir := range []string{earlier.imagePath("used"), earlier.imagePath("unused"), filepath.Join(earlier.dir, stagingDir)} {
+		must(t, os.MkdirAll(dir, 0o700))
+	}
+	used, err := earlier.acquire("used")
+	must(t, err)
+	defer used.Close()
+
+	_, err = Open(top)
+	must(t, err)
+	if got := list(t, earlier.dir); !maps.Equal(got, listing{imagesDir: "/", imagesDir + "/used": "/", stagingDir: "/"}) {
+		t.Errorf("the earlier layout holds %v", got)
 	}
 }

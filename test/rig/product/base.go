@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/glovebox-sh/glovebox/internal/baseimage"
+	"github.com/glovebox-sh/glovebox/internal/node/image"
 	"github.com/glovebox-sh/glovebox/test/rig/internal/cache"
 	"github.com/glovebox-sh/glovebox/test/rig/testimage"
 )
@@ -25,8 +26,7 @@ func (i *Installation) AddBase(tb testing.TB) {
 	tarball := testimage.Base(tb)
 	built, err := os.Stat(tarball)
 	must(tb, err)
-	// If the node's layout changes, it unpacks the image again from these blobs.
-	imported, err := cache.Dir("base-imported", []string{tarball, built.ModTime().UTC().String()}, func(dir string) error {
+	imported, err := cache.Dir("base-imported", []string{tarball, built.ModTime().UTC().String(), image.LayoutVersion}, func(dir string) error {
 		// The last --data-dir counts.
 		return runQuietly(i.Command("image", "import", "--data-dir", dir, "--name", baseimage.Name, tarball))
 	})
