@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os/signal"
@@ -18,7 +19,8 @@ func BuildBase(rebuild bool, stdout, stderr io.Writer) error {
 	defer stop()
 	tarball, err := bootstrap.Base().Tarball(ctx, rebuild, func(step string) { _, _ = fmt.Fprintln(stderr, step) })
 	if err != nil {
-		return cmp.Or(ctx.Err(), err)
+		// Wrapped, a tool's exit would pass for that of a confined node, which has said why.
+		return cmp.Or(ctx.Err(), errors.New(err.Error()))
 	}
 	_, err = io.WriteString(stdout, tarball)
 	return err
