@@ -113,6 +113,7 @@ func TestForkedChildren(t *testing.T) {
 	const wait = "\nos.WEXITSTATUS(os.waitpid(child, 0)[1]) if child else 'child'"
 	runScripts(t, []script{
 		{name: "falls off the end", cells: cells("import os\nchild = os.fork()" + wait), value: "0"},
+		{name: "in a cell that awaits", cells: cells("import asyncio, os\nawait asyncio.sleep(0)\nchild = os.fork()"+wait, "await asyncio.sleep(0.01, _)"), value: "0"},
 		{name: "exits", cells: cells("import os, sys\nchild = os.fork() or sys.exit(7)" + wait), value: "7"},
 		{name: "displays", cells: cells("import os\nchild = os.fork() or display([1])" + wait), value: "0", stdout: "[1]\n"},
 		{

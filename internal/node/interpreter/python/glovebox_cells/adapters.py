@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
-    from typing import Any, Callable, Sequence
+    from typing import Any, Callable
 else:
     from _frozen_importlib import ModuleSpec
 
@@ -19,6 +19,11 @@ def _adapt_pyplot(pyplot: Any) -> None:
     from . import figures
 
     figures.adapt(pyplot)
+
+
+def _adapt_pandas(pandas: Any) -> None:
+    # This is its default in a notebook. Elsewhere it drops the columns that don't fit a terminal.
+    pandas.set_option("display.max_columns", 20)
 
 
 def _adapt_pillow(image: Any) -> None:
@@ -44,6 +49,7 @@ _ADAPTERS: dict[str, Callable[[Any], None]] = {
     "linecache": sources.adapt_linecache,
     "matplotlib.pyplot": _adapt_pyplot,
     "multiprocessing": _adapt_multiprocessing,
+    "pandas": _adapt_pandas,
 }
 
 
@@ -69,7 +75,7 @@ def end_cell(draw: bool) -> None:
 class _Watcher:
     """Finds what the finders after it would, and has the module adapted once it has run."""
 
-    def find_spec(self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name not in _ADAPTERS:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1:]:

@@ -35,6 +35,8 @@ forked = False
 
 _requests = _messages = -1
 _received: list[bytes] = []
+# One that has been read, and not yet begun.
+_request: Request | None = None
 
 _lock = RLock()
 # The running cell's id, as JSON.
@@ -67,6 +69,9 @@ def _disown() -> None:
 
 def receive() -> Request | None:
     """Wait for a request. None is the end of input."""
+    global _request
+    if _request is not None:
+        return _request
     while not _received or b"\n" not in _received[-1]:
         if _received and not _received[-1]:
             return None
@@ -76,7 +81,11 @@ def receive() -> Request | None:
             _exit_if_broken(error)
             raise
     line, _, rest = b"".join(_received).partition(b"\n")
-    _received[:] = [rest] if rest else []
+    _request, _received[:] = _parse(line), [rest] if rest else []
+    return _request
+
+
+def _parse(line: bytes) -> Request:
     try:
         parsed = strictjson.decode(line.decode())
         return {"id": parsed["id"], "code": parsed["code"], "count": parsed["count"], "env": parsed.get("env") or {}}
@@ -87,14 +96,16 @@ def receive() -> Request | None:
 
 def begin(cell: str) -> None:
     """Queue a cell's first message. Flush it once SIGINT would interrupt the cell."""
-    global _cell
+    global _cell, _request
     with _lock:
-        _cell = strictjson.quote(cell)
+        _cell, _request = strictjson.quote(cell), None
         _queue("began", "")
 
 
 def display(encoded: str, hold: bool = False) -> None:
     """Send a display, or hold it for the next write. Between cells there is no one to show it to."""
+    if forked:
+        return
     with _lock:
         if _cell is not None:
             _queue("display", ',"display":' + encoded)

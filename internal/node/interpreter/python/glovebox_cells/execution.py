@@ -6,7 +6,7 @@ import __future__
 import builtins
 import sys
 
-from . import imports, sources
+from . import imports, interrupts, sources
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def run(code: str, count: int) -> object:
 def evaluate(source: str, filename: str, variables: Mapping[str, Any]) -> object:
     steps = _compile(source, filename)
     if any(step.co_flags & CO_COROUTINE for step in steps):
-        with imports.StandardLibraryFirst():
+        with interrupts.Postponed(), imports.StandardLibraryFirst():
             from . import eventloop
         return eventloop.evaluate(steps, vars(main), variables)
     value = None
@@ -67,7 +67,7 @@ def _parse(source: str, filename: str) -> tuple[str, ast.Module]:
         return source, compile(source, filename, "exec", flags, dont_inherit=True)
     except SyntaxError:
         pass  # Outside this block, a second error isn't chained to it.
-    with imports.StandardLibraryFirst():
+    with interrupts.Postponed(), imports.StandardLibraryFirst():
         from . import translation
     source = translation.to_python(source)
     return source, compile(source, filename, "exec", flags, dont_inherit=True)

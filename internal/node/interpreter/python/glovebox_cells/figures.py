@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _pyplot: Any = None
-# The running cell's number and a mark on the figure stand in for a list, which would keep figures alive.
+# A figure is marked with the cell that last showed it, since a list would keep figures alive.
 _cell = 0
 _SHOWN_IN = "_glovebox_shown_in"
 

@@ -10,13 +10,18 @@ if TYPE_CHECKING:
 else:
     from _signal import SIGINT, signal
 
+# This is offered each interrupt, with the frame that it came in, and returns whether it will see to it.
+divert: Callable[[FrameType], bool] | None = None
+
 _armed = False
+# While interrupts are postponed, this says whether one has come.
+_waiting: bool | None = None
 
 
 def claim() -> None:
     """Install our handler. Asking first would save nothing: Python can't tell whether C code has replaced it."""
-    global _armed
-    _armed = False
+    global _armed, _waiting
+    _armed, _waiting = False, None
     signal(SIGINT, _handle)
 
 
@@ -34,7 +39,25 @@ def attempt(work: Callable[[], None]) -> BaseException | None:
         claim()
 
 
+class Postponed:
+    """Surrounds our late imports. One of asyncio that is cut short can never be repeated."""
+
+    def __enter__(self) -> None:
+        global _waiting
+        _waiting = False
+
+    def __exit__(self, *error: object) -> None:
+        global _waiting
+        came, _waiting = _waiting, None
+        if came:
+            raise KeyboardInterrupt from None
+
+
 def _handle(number: int, frame: FrameType | None) -> None:
+    global _waiting
+    if _waiting is not None:
+        _waiting = True
     # In attempt's own frame, the exception could land outside the try.
-    if _armed and frame is not None and frame.f_code is not attempt.__code__:
-        raise KeyboardInterrupt
+    elif _armed and frame is not None and frame.f_code is not attempt.__code__:
+        if divert is None or not divert(frame):
+            raise KeyboardInterrupt
