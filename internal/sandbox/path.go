@@ -46,3 +46,12 @@ func SplitDirectory(path string) ([]string, error) {
 	}
 	return SplitPath(path)
 }
+
+// ThroughHome follows /home/user, which is a link to the workspace in every sandbox,
+// if a path begins with that.
+func ThroughHome(path string) string {
+	if rest, ok := strings.CutPrefix(path, "/home/user"); ok && (rest == "" || rest[0] == '/') {
+		return WorkspaceRoot + rest
+	}
+	return path
+}

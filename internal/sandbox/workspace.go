@@ -80,6 +80,16 @@ type FileInfo struct {
 	SizeBytes  int64     `json:"size_bytes"`
 	Executable bool      `json:"executable"`
 	ModifiedAt time.Time `json:"modified_at"`
+	// Mode holds the twelve bits that chmod sets.
+	Mode uint32 `json:"mode,omitempty"`
+	// Inode stays with a file that is renamed. Another may get it once that is deleted.
+	Inode uint64 `json:"inode,omitempty"`
+	// Foreign says that the sandbox's user does not own it.
+	Foreign bool `json:"foreign,omitempty"`
+	// Target is what a link holds, if [ListOptions.Links] asked. TargetKind is of
+	// what that leads to, unless that is nothing, or outside the workspace.
+	Target     string `json:"target,omitempty"`
+	TargetKind Kind   `json:"target_kind,omitempty"`
 }
 
 // Transfer describes the bytes that a read or a write moved.
@@ -96,6 +106,8 @@ type WriteOptions struct {
 	// MaxBytes is required. Longer content is [ErrTooLarge].
 	MaxBytes   int64 `json:"max_bytes"`
 	Executable bool  `json:"executable"`
+	// KeepMode gives a file that replaces another the permissions of that.
+	KeepMode bool `json:"keep_mode,omitempty"`
 	// ModifiedAt, if set, is the file's modification time.
 	ModifiedAt time.Time `json:"modified_at,omitzero"`
 	// ByTool records the content as [ToolWritten]. Only the tool that writes a
@@ -111,6 +123,12 @@ type ListOptions struct {
 	Recursive bool `json:"recursive"`
 	// MaxEntries lowers [MaxListEntries]. Zero leaves it.
 	MaxEntries int `json:"max_entries"`
+	// Depth, unless zero, is how many levels a recursive listing has.
+	Depth int `json:"depth,omitempty"`
+	// Itself asks for the one entry of the path, of any kind, as `ls -d` does.
+	Itself bool `json:"itself,omitempty"`
+	// Links asks for the targets of links.
+	Links bool `json:"links,omitempty"`
 }
 
 // Listing is the content of a directory.

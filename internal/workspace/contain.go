@@ -104,7 +104,7 @@ func (w *Workspace) resolve(ctx context.Context, name string, last lastLink) (st
 // splitTarget returns the components of a link's target. An absolute target is
 // inside only if it begins with the root, as the sandbox sees that.
 func splitTarget(target string) (components []string, fromRoot, inside bool) {
-	components = strings.Split(target, "/")
+	components = strings.Split(sandbox.ThroughHome(target), "/")
 	if !path.IsAbs(target) {
 		return components, false, true
 	}

@@ -12,9 +12,15 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
+// maxTargetBytes caps the links' targets in one listing.
+const maxTargetBytes = 16 << 20
+
 // List implements [sandbox.Workspace].
 func (w *Workspace) List(ctx context.Context, name string, options sandbox.ListOptions) (_ sandbox.Listing, err error) {
 	defer func() { err = portError("listing", name, err) }()
+	if options.Itself {
+		return w.listItself(ctx, name, options)
+	}
 	resolved, err := w.resolveDirectory(ctx, name)
 	if err != nil {
 		return sandbox.Listing{}, err
@@ -29,15 +35,48 @@ func (w *Workspace) List(ctx context.Context, name string, options sandbox.ListO
 		limit = min(limit, options.MaxEntries)
 	}
 	var entries []sandbox.FileInfo
+	targetBytes := 0
 	walker := w.newWalker(options.Recursive, func(entry string, stat *unix.Stat_t) error {
-		if len(entries) == limit {
+		if len(entries) == limit || targetBytes > maxTargetBytes {
 			return fs.SkipAll
 		}
-		entries = append(entries, describe(entry, stat))
+		info := w.describeEntry(ctx, entry, stat, options)
+		entries, targetBytes = append(entries, info), targetBytes+len(info.Target)
 		return nil
 	})
+	walker.levels = options.Depth
 	if err := walker.walk(ctx, resolved, path.Clean(name)); err != nil {
 		return sandbox.Listing{}, err
 	}
 	return sandbox.Listing{Entries: entries, Truncated: walker.incomplete}, nil
+}
+
+func (w *Workspace) listItself(ctx context.Context, name string, options sandbox.ListOptions) (_ sandbox.Listing, err error) {
+	resolved, err := ".", w.interrupted(ctx)
+	if name != "" && name != "." {
+		resolved, err = w.resolve(ctx, name, keepLast)
+	}
+	if err != nil {
+		return sandbox.Listing{}, err
+	}
+	stat, err := w.lstat(resolved)
+	if err != nil {
+		return sandbox.Listing{}, err
+	}
+	return sandbox.Listing{Entries: []sandbox.FileInfo{w.describeEntry(ctx, path.Clean(name), stat, options)}}, nil
+}
+
+// describeEntry leaves out what it can't learn of a link, which may change at any moment.
+func (w *Workspace) describeEntry(ctx context.Context, name string, stat *unix.Stat_t, options sandbox.ListOptions) sandbox.FileInfo {
+	info := w.describe(name, stat)
+	if info.Kind != sandbox.KindSymlink || !options.Links {
+		return info
+	}
+	if link, err := w.resolve(ctx, name, keepLast); err == nil {
+		_, info.Target, _ = w.inspect(link)
+	}
+	if target, err := w.Stat(ctx, name); err == nil {
+		info.TargetKind = target.Kind
+	}
+	return info
 }

@@ -33,7 +33,7 @@ func (w *Workspace) Read(ctx context.Context, name string, to io.Writer, maxByte
 	if err != nil {
 		return sandbox.Transfer{}, err
 	}
-	info := describe(name, stat)
+	info := w.describe(name, stat)
 	info.SizeBytes = sent
 	return sandbox.Transfer{FileInfo: info, SHA256: sum.String(), Provenance: claim.writerOf(sum)}, nil
 }

@@ -26,7 +26,7 @@ func (w *Workspace) Stat(ctx context.Context, name string) (_ sandbox.FileInfo, 
 	if err != nil {
 		return sandbox.FileInfo{}, err
 	}
-	return describe(path.Clean(name), stat), nil
+	return w.describe(path.Clean(name), stat), nil
 }
 
 func (w *Workspace) lstat(resolved string) (*unix.Stat_t, error) {
@@ -70,8 +70,9 @@ func kindOf(stat *unix.Stat_t) sandbox.Kind {
 	return kindDevice
 }
 
-func describe(name string, stat *unix.Stat_t) sandbox.FileInfo {
+func (w *Workspace) describe(name string, stat *unix.Stat_t) sandbox.FileInfo {
 	info := sandbox.FileInfo{Path: name, Kind: kindOf(stat), ModifiedAt: time.Unix(stat.Mtim.Unix()).UTC()}
+	info.Mode, info.Inode, info.Foreign = stat.Mode&^unix.S_IFMT, stat.Ino, int(stat.Uid) != w.config.UID
 	// A directory's size says more about the file system than about its content.
 	if info.Kind != sandbox.KindDirectory {
 		info.SizeBytes = stat.Size

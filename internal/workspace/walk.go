@@ -58,6 +58,8 @@ type walker struct {
 	coverage
 	workspace *Workspace
 	recursive bool
+	// levels, unless zero, is how deep the caller wants to see.
+	levels    int
 	deadline  time.Time
 	bytesLeft int
 	// visit may return [fs.SkipAll] to refuse an entry and end the walk.
@@ -81,6 +83,9 @@ func (k *walker) walk(ctx context.Context, resolved, prefix string) error {
 }
 
 func (k *walker) descend(ctx context.Context, parent *os.File, name, prefix string, depth int) error {
+	if k.levels > 0 && depth > k.levels {
+		return nil
+	}
 	if depth > maxDepth {
 		return k.skip(prefix)
 	}

@@ -25,8 +25,14 @@ func (w *Workspace) Write(ctx context.Context, name string, from io.Reader, opti
 	if err != nil {
 		return sandbox.Transfer{}, err
 	}
+	mode := os.FileMode(0o644)
+	if options.Executable {
+		mode = 0o755
+	}
 	if old, err := w.lstat(resolved); err == nil && kindOf(old) != sandbox.KindFile {
 		return sandbox.Transfer{}, notRegular(name, old)
+	} else if err == nil && options.KeepMode {
+		mode = os.FileMode(old.Mode).Perm()
 	}
 	state, err := openBeneath(w.config.State, ".", nameDirectory)
 	if err != nil {
@@ -39,7 +45,7 @@ func (w *Workspace) Write(ctx context.Context, name string, from io.Reader, opti
 			_ = unix.Unlinkat(fd(state), staged, 0) // The next Open tries again.
 		}
 	}()
-	stat, sum, err := w.stage(ctx, state, staged, callerReader{from}, options)
+	stat, sum, err := w.stage(ctx, state, staged, callerReader{from}, mode, options)
 	if err != nil {
 		return sandbox.Transfer{}, err
 	}
@@ -53,11 +59,11 @@ func (w *Workspace) Write(ctx context.Context, name string, from io.Reader, opti
 		return sandbox.Transfer{}, err
 	}
 	w.noteWrite(resolved, stat.Ino, sum, options.ByTool)
-	return sandbox.Transfer{FileInfo: describe(name, stat), SHA256: sum.String()}, nil
+	return sandbox.Transfer{FileInfo: w.describe(name, stat), SHA256: sum.String()}, nil
 }
 
 // stage writes the whole file where the sandbox can't see it.
-func (w *Workspace) stage(ctx context.Context, state *os.File, staged string, from io.Reader, options sandbox.WriteOptions) (_ *unix.Stat_t, _ digest, err error) {
+func (w *Workspace) stage(ctx context.Context, state *os.File, staged string, from io.Reader, mode os.FileMode, options sandbox.WriteOptions) (_ *unix.Stat_t, _ digest, err error) {
 	file, err := openBeneath(state, staged, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {
 		return nil, digest{}, err
@@ -82,10 +88,6 @@ func (w *Workspace) stage(ctx context.Context, state *os.File, staged string, fr
 		if err != nil {
 			return nil, digest{}, err
 		}
-	}
-	mode := os.FileMode(0o644)
-	if options.Executable {
-		mode = 0o755
 	}
 	if err := w.handOver(file, mode); err != nil {
 		return nil, digest{}, err

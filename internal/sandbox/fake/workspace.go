@@ -10,6 +10,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -99,7 +100,12 @@ func (w *Workspace) Write(ctx context.Context, name string, from io.Reader, opti
 		return sandbox.Transfer{}, overCap(name, options.MaxBytes)
 	}
 	entry := newEntry(sandbox.KindFile, content)
-	entry.executable = options.Executable
+	if options.Executable {
+		entry.mode = 0o755
+	}
+	if old, err := w.lookUp(ctx, name, followLast); err == nil && options.KeepMode {
+		entry.mode = old.mode
+	}
 	if !options.ModifiedAt.IsZero() {
 		entry.modifiedAt = options.ModifiedAt.UTC()
 	}
@@ -118,20 +124,37 @@ func (w *Workspace) List(ctx context.Context, name string, options sandbox.ListO
 	if options.MaxEntries > 0 {
 		limit = min(limit, options.MaxEntries)
 	}
-	err = w.at(ctx, name, allowRoot, func(resolved string) error {
+	rule := allowRoot
+	if options.Itself && name != "" && name != "." {
+		rule = keepLast
+	}
+	add := func(name string, entry fileEntry) {
+		info := entry.describe(name)
+		if entry.kind == sandbox.KindSymlink && options.Links {
+			info.Target = string(entry.content)
+			if target, err := w.files.resolve(name, followLast); err == nil {
+				info.TargetKind = w.files[target].kind
+			}
+		}
+		listing.Entries = append(listing.Entries, info)
+	}
+	err = w.at(ctx, name, rule, func(resolved string) error {
 		if entry, err := w.files.get(resolved); err != nil {
 			return err
+		} else if options.Itself {
+			add(path.Clean(name), entry)
+			return nil
 		} else if entry.kind != sandbox.KindDirectory {
 			return wrongKind(name, entry.kind, sandbox.KindDirectory)
 		}
 		for _, relative := range w.files.under(resolved) {
-			if !options.Recursive && strings.Contains(relative, "/") {
+			if above := strings.Count(relative, "/"); !options.Recursive && above > 0 || options.Depth > 0 && above >= options.Depth {
 				continue
 			}
 			if listing.Truncated = len(listing.Entries) == limit; listing.Truncated {
 				break
 			}
-			listing.Entries = append(listing.Entries, w.files[path.Join(resolved, relative)].describe(path.Join(name, relative)))
+			add(path.Join(name, relative), w.files[path.Join(resolved, relative)])
 		}
 		return nil
 	})
@@ -189,17 +212,26 @@ func (w *Workspace) Provenance(ctx context.Context, name string) (sandbox.Proven
 type fileEntry struct {
 	kind       sandbox.Kind
 	content    []byte
-	executable bool
+	mode       uint32
+	inode      uint64
 	modifiedAt time.Time
 	writer     sandbox.Provenance
 }
 
+var (
+	modes     = map[sandbox.Kind]uint32{sandbox.KindFile: 0o644, sandbox.KindDirectory: 0o755, sandbox.KindSymlink: 0o777}
+	lastInode atomic.Uint64
+)
+
 func newEntry(kind sandbox.Kind, content []byte) fileEntry {
-	return fileEntry{kind: kind, content: bytes.Clone(content), modifiedAt: time.Now().UTC(), writer: sandbox.UnknownWriter}
+	return fileEntry{kind: kind, content: bytes.Clone(content), mode: modes[kind], inode: lastInode.Add(1), modifiedAt: time.Now().UTC(), writer: sandbox.UnknownWriter}
 }
 
 func (e fileEntry) describe(name string) sandbox.FileInfo {
-	return sandbox.FileInfo{Path: name, Kind: e.kind, SizeBytes: int64(len(e.content)), Executable: e.executable, ModifiedAt: e.modifiedAt}
+	return sandbox.FileInfo{
+		Path: name, Kind: e.kind, SizeBytes: int64(len(e.content)), Executable: e.kind == sandbox.KindFile && e.mode&0o100 != 0,
+		ModifiedAt: e.modifiedAt, Mode: e.mode, Inode: e.inode,
+	}
 }
 
 func (e fileEntry) transfer(name string) sandbox.Transfer {

@@ -38,7 +38,10 @@ func (t fileTree) apply(writes map[string][]byte, deletes []string) error {
 			return err
 		}
 		entry := newEntry(sandbox.KindFile, writes[name])
-		entry.executable, entry.writer = t[resolved].executable, sandbox.SandboxWritten
+		entry.writer = sandbox.SandboxWritten
+		if old, ok := t[resolved]; ok {
+			entry.mode, entry.inode = old.mode, old.inode
+		}
 		if err := t.put(resolved, entry); err != nil {
 			return err
 		}

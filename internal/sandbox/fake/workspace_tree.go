@@ -47,7 +47,7 @@ func (t fileTree) resolve(name string, rule pathRule) (string, error) {
 		if links++; links > 40 {
 			return "", escape
 		}
-		target := strings.Split(string(t[next].content), "/")
+		target := strings.Split(sandbox.ThroughHome(string(t[next].content)), "/")
 		if target[0] == "" {
 			first := slices.IndexFunc(target, func(c string) bool { return c != "" && c != "." })
 			if first < 0 || "/"+target[first] != sandbox.WorkspaceRoot {

@@ -21,10 +21,59 @@ func (t workspaceTest) listing() {
 	t.wantListing("", sandbox.ListOptions{}, false, ".hidden", "B", "a/", "a.txt", "a0", "link@", "out@")
 	t.wantListing("a", sandbox.ListOptions{}, false, "a/b/")
 	t.wantListing("link", sandbox.ListOptions{Recursive: true}, false, "link/b/", "link/b/c")
+	t.wantListing("", sandbox.ListOptions{Recursive: true, Depth: 2}, false, ".hidden", "B", "a/", "a.txt", "a/b/", "a0", "link@", "out@")
+	t.wantListing("link", sandbox.ListOptions{Recursive: true, Depth: 1}, false, "link/b/")
+	t.descriptions()
 
 	for path, want := range map[string]sandbox.Code{"a0": sandbox.ErrConflict, "missing": sandbox.ErrNotFound, "out": sandbox.ErrWorkspaceEscape} {
 		_, err := t.port.List(t.Context(), path, sandbox.ListOptions{})
 		t.wantError("listing "+path, err, want)
+	}
+}
+
+// descriptions checks what single entries of listing's tree say.
+func (t workspaceTest) descriptions() {
+	itself := func(path string) sandbox.FileInfo {
+		t.Helper()
+		listing, err := t.port.List(t.Context(), path, sandbox.ListOptions{Itself: true, Links: true})
+		if err != nil || len(listing.Entries) != 1 || listing.Entries[0].Path != path || listing.Entries[0].Foreign && path != "." {
+			t.Fatalf("the entry of %q is %+v (%v)", path, listing, err)
+		}
+		return listing.Entries[0]
+	}
+	if root := itself("."); root.Kind != sandbox.KindDirectory {
+		t.Errorf("the root is %+v", root)
+	}
+	if link := itself("link"); link.Kind != sandbox.KindSymlink || link.Target != "a" || link.TargetKind != sandbox.KindDirectory {
+		t.Errorf("the link to a directory is %+v", link)
+	}
+	if link := itself("out"); link.Target != "/" || link.TargetKind != "" {
+		t.Errorf("the link that leads outside is %+v", link)
+	}
+	for target, want := range map[string]sandbox.Kind{"/home/user/a0": sandbox.KindFile, "/home/user/../a0": "", "/home/usera0": ""} {
+		t.link("home", target)
+		if link := itself("home"); link.TargetKind != want {
+			t.Errorf("the link to %s leads to %q, want %q", target, link.TargetKind, want)
+		}
+		t.must(t.port.Remove(t.Context(), "home"))
+	}
+	_, err := t.port.List(t.Context(), "out/etc", sandbox.ListOptions{Itself: true})
+	t.wantError("describing what lies past a link that leads outside", err, sandbox.ErrWorkspaceEscape)
+
+	for _, step := range []struct {
+		options sandbox.WriteOptions
+		want    uint32
+	}{{sandbox.WriteOptions{Executable: true}, 0o755}, {sandbox.WriteOptions{KeepMode: true}, 0o755}, {sandbox.WriteOptions{}, 0o644}} {
+		step.options.MaxBytes = 1
+		_, err := t.port.Write(t.Context(), "B", strings.NewReader("x"), step.options)
+		if got := itself("B").Mode; err != nil || got != step.want {
+			t.Errorf("after a write with %+v the mode is %o (%v), want %o", step.options, got, err, step.want)
+		}
+	}
+	before := itself("B").Inode
+	t.must(t.port.Rename(t.Context(), "B", "C"))
+	if after := itself("C").Inode; after != before || after == itself("a0").Inode {
+		t.Errorf("a renamed file's inode went from %d to %d, and another file's is %d", before, after, itself("a0").Inode)
 	}
 }
 

@@ -29,7 +29,7 @@ var (
 
 // readReply returns a reply of which every part is well formed, or else an empty one.
 func readReply(ctx context.Context, from io.Reader, maxEntries int) (answer reply, _ error) {
-	maxBytes := maxMessageBytes + min(maxListBytes, int64(maxEntries)*(sandbox.MaxPathBytes+entryBytes))
+	maxBytes := maxMessageBytes + min(maxListBytes, int64(maxEntries)*(2*sandbox.MaxPathBytes+entryBytes))
 	if err := decode(from, maxBytes, maxEntries, &answer); err != nil || !answer.wellFormed(maxEntries) {
 		return reply{}, cmp.Or(ctx.Err(), errMalformed)
 	}
@@ -44,7 +44,7 @@ func (r reply) wellFormed(maxEntries int) bool {
 		return slices.Contains(codes, e.Code) && len(e.Message) <= maxErrorBytes && utf8.ValidString(e.Message) && !strings.ContainsFunc(e.Message, unicode.IsControl)
 	}
 	for i, entry := range r.Entries {
-		if !isFile(entry, entry.Path) || !isPath(entry.Path) || i > 0 && entry.Path <= r.Entries[i-1].Path {
+		if !isFile(entry, entry.Path) || !isPath(entry.Path) && entry.Path != "." || i > 0 && entry.Path <= r.Entries[i-1].Path {
 			return false
 		}
 	}
@@ -64,7 +64,8 @@ func isPath(path string) bool {
 
 // isFile reports whether info could describe the file at path.
 func isFile(info sandbox.FileInfo, path string) bool {
-	return cmp.Or(info.Path, ".") == cmp.Or(path, ".") && slices.Contains(kinds, info.Kind) && info.SizeBytes >= 0
+	return cmp.Or(info.Path, ".") == cmp.Or(path, ".") && slices.Contains(kinds, info.Kind) && info.SizeBytes >= 0 && info.Mode <= 0o7777 &&
+		len(info.Target) < sandbox.MaxPathBytes && (info.TargetKind == "" || slices.Contains(kinds, info.TargetKind))
 }
 
 func isChange(c sandbox.FileChange) bool {

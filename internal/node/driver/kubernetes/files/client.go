@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -159,6 +160,13 @@ func (c *Client) List(ctx context.Context, path string, options sandbox.ListOpti
 		most = min(most, options.MaxEntries)
 	}
 	answer, err := c.call(ctx, opList, request{Path: path, List: options}, most)
+	wrong := slices.ContainsFunc(answer.Entries, func(entry sandbox.FileInfo) bool { return entry.Path == "." })
+	if options.Itself {
+		wrong = len(answer.Entries) != 1 || !isFile(answer.Entries[0], path)
+	}
+	if err == nil && wrong {
+		return sandbox.Listing{}, errMalformed
+	}
 	return sandbox.Listing{Entries: answer.Entries, Truncated: answer.Truncated}, err
 }
 

@@ -109,8 +109,14 @@ func TestASidecarIsNotBelieved(t *testing.T) {
 		call    func(*Client) error
 		honest  bool
 	}{
-		"a listing":              {"", reply{Entries: []sandbox.FileInfo{file("a"), file("b")}}, list, true},
-		"too many entries":       {"", reply{Entries: []sandbox.FileInfo{file("a"), file("b"), file("c")}}, list, false},
+		"a listing":            {"", reply{Entries: []sandbox.FileInfo{file("a"), file("b")}}, list, true},
+		"too many entries":     {"", reply{Entries: []sandbox.FileInfo{file("a"), file("b"), file("c")}}, list, false},
+		"the root as an entry": {"", reply{Entries: []sandbox.FileInfo{file(".")}}, list, false},
+		"an endless target":    {"", reply{Entries: []sandbox.FileInfo{{Path: "a", Kind: sandbox.KindSymlink, Target: strings.Repeat("a", sandbox.MaxPathBytes)}}}, list, false},
+		"another's entry": {"", reply{Entries: []sandbox.FileInfo{file("b")}}, func(c *Client) error {
+			_, err := c.List(ctx, "a", sandbox.ListOptions{Itself: true})
+			return err
+		}, false},
 		"an entry twice":         {"", reply{Entries: []sandbox.FileInfo{file("a"), file("a")}}, list, false},
 		"an entry outside":       {"", reply{Entries: []sandbox.FileInfo{file("../a")}}, list, false},
 		"changes":                {"", reply{Changes: []sandbox.FileChange{change("a", text.SHA256)}}, end, true},

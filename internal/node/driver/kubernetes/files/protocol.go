@@ -53,7 +53,7 @@ const (
 const (
 	// maxMessageBytes caps a request, and a reply without its list.
 	maxMessageBytes = 64 << 10
-	// maxListBytes caps a list, of which an entry takes its path and at most entryBytes.
+	// maxListBytes caps a list, of which an entry takes its path, its target and at most entryBytes.
 	maxListBytes = 48 << 20
 	entryBytes   = 256
 )

@@ -122,7 +122,7 @@ func (h *handler) perform(ctx context.Context, operation string, r request, uplo
 func fitting(entries []sandbox.FileInfo) []sandbox.FileInfo {
 	room := maxListBytes
 	for i, entry := range entries {
-		if room -= len(entry.Path) + entryBytes; room < 0 {
+		if room -= len(entry.Path) + len(entry.Target) + entryBytes; room < 0 {
 			return entries[:i]
 		}
 	}
