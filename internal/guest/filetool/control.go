@@ -67,13 +67,6 @@ func (c *control) finish(err error) error {
 	return c.send(last)
 }
 
-func (c *control) finishWithEntry(name string, err error) error {
-	if err == nil {
-		err = c.sendEntry(name)
-	}
-	return c.finish(err)
-}
-
 func (c *control) sendEntry(name string) error {
 	entry, err := newDescriber().describe(name)
 	if errors.Is(err, unix.ENOTDIR) {

@@ -60,11 +60,14 @@ func Serve(args []string, stdin io.Reader, stdout io.Writer) error {
 	case is(filewire.Write, 2):
 		return c.finish(write(c, args[1], args[2]))
 	case is(filewire.Move, 3):
-		return c.finishWithEntry(args[1], move(args[3], args[1], args[2]))
+		if err := move(args[3], args[1], args[2]); err != nil {
+			return c.finish(err)
+		}
+		return c.finish(c.sendEntry(args[1]))
 	case is(filewire.Discard, 2):
 		return c.finish(discard(args[1], args[2]))
 	case is(filewire.Mkdir, 1):
-		return c.finishWithEntry(args[1], mkdir(args[1]))
+		return c.finish(mkdir(args[1]))
 	case is(filewire.Remove, 1):
 		return c.finish(remove(args[1]))
 	}

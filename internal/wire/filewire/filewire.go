@@ -32,7 +32,7 @@ const (
 	Move Call = "move"
 	// Discard PATH ID removes what a killed Write or Move with those operands had staged.
 	Discard Call = "discard"
-	// Mkdir PATH answers with the new entry.
+	// Mkdir PATH creates a directory and its parents.
 	Mkdir Call = "mkdir"
 	// Remove PATH deletes a tree.
 	Remove Call = "remove"
