@@ -23,7 +23,7 @@ type credentials struct {
 
 func (c credentials) identify(ctx context.Context, request *http.Request) (Principal, error) {
 	credential, err := credentialIn(request.Header)
-	switch {
+	switch credential = respell(credential); {
 	case err != nil:
 		return Principal{}, err
 	case c.tokens == nil || strings.HasPrefix(credential, keyPrefix):

@@ -117,15 +117,23 @@ func (k *Keys) identify(ctx context.Context, text string) (Principal, error) {
 	if err != nil && !errors.Is(err, store.ErrNoRecord) {
 		return Principal{}, err
 	}
-	switch {
-	case subtle.ConstantTimeCompare([]byte(hashKeyText(text)), []byte(key.Hash)) != 1:
+	if subtle.ConstantTimeCompare([]byte(hashKeyText(text)), []byte(key.Hash)) != 1 {
 		return Principal{}, fault.Unauthenticated.Errorf("the API key is not one of this service's; check the key and the server's address")
-	case !key.RevokedAt.IsZero():
-		return Principal{}, fault.Unauthenticated.Errorf("the API key was revoked; ask an administrator for a new one")
-	case !key.ExpiresAt.IsZero() && !time.Now().Before(key.ExpiresAt):
-		return Principal{}, fault.Unauthenticated.Errorf("the API key expired at %s; ask an administrator for a new one", key.ExpiresAt.Format(time.RFC3339))
+	}
+	if err := checkLive(key); err != nil {
+		return Principal{}, err
 	}
 	return Principal{Tenant: key.Tenant, Owner: key.Owner, KeyID: key.ID, Scopes: scopesAmong(key.Scopes)}, nil
+}
+
+func checkLive(key store.Key) error {
+	switch {
+	case !key.RevokedAt.IsZero():
+		return fault.Unauthenticated.Errorf("the API key was revoked; ask an administrator for a new one")
+	case !key.ExpiresAt.IsZero() && !time.Now().Before(key.ExpiresAt):
+		return fault.Unauthenticated.Errorf("the API key expired at %s; ask an administrator for a new one", key.ExpiresAt.Format(time.RFC3339))
+	}
+	return nil
 }
 
 func mayManageKeys(caller Principal) error {

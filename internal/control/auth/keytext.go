@@ -22,6 +22,20 @@ func newKeyText(id uuid.UUID) string {
 	return keyPrefix + hex.EncodeToString(id[:]) + "_" + hex.EncodeToString(random)
 }
 
+// respell returns a key that is written for E2B's SDKs in its own form, and any
+// other credential as it is. Some of those SDKs take only "e2b_" and hexadecimal.
+func respell(credential string) string {
+	digits, prefixed := strings.CutPrefix(credential, "e2b_")
+	if !prefixed {
+		return credential
+	}
+	idLength := hex.EncodedLen(len(uuid.UUID{}))
+	if isHex(digits, len(uuid.UUID{})+keySecretBytes) {
+		digits = digits[:idLength] + "_" + digits[idLength:]
+	}
+	return keyPrefix + digits
+}
+
 // parseKeyText returns the id in a key, if it has the form of one.
 func parseKeyText(text string) (uuid.UUID, bool) {
 	rest, prefixed := strings.CutPrefix(text, keyPrefix)

@@ -30,6 +30,8 @@ type Principal struct {
 	// KeyID names the API key that was presented, if one was.
 	KeyID  string
 	Scopes []Scope
+	// SandboxID is set for the holder of a sandbox's token, who can reach no other.
+	SandboxID string
 }
 
 // A Scope is a permission.

@@ -1,11 +1,13 @@
 package plane
 
 import (
+	"crypto/rand"
 	"fmt"
 	"net/http"
 
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/control/fleet"
+	"github.com/glovebox-sh/glovebox/internal/control/secret"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/tlsfiles"
 	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
@@ -44,6 +46,20 @@ func dialNode(settings *config.Settings, i int) (_ sandbox.Node, credential node
 	}
 	client, hangUp := nodewire.DialTLS(remote.URL, trust, credential)
 	return client, credential, hangUp, nil
+}
+
+// tokenKeys returns the key of the tokens of each node's sandboxes. Whoever has a
+// node's credential can do all that those allow, so deriving it from that gives nothing away.
+func (p *Plane) tokenKeys() map[string]secret.Value {
+	keys := map[string]secret.Value{}
+	for id, credential := range p.credentials {
+		keys[id] = secret.NewValue(credential.Derive("sandbox tokens"))
+	}
+	if p.child != nil {
+		// Its sandboxes end with this process.
+		keys[p.child.node.ID] = secret.NewValue(rand.Text())
+	}
+	return keys
 }
 
 // JudgeHandler serves [nodewire.JudgePath], where the nodes' reapers call.

@@ -50,6 +50,7 @@ type Plane struct {
 	Store         *store.Store
 	Authenticator auth.Authenticator
 	Keys          *auth.Keys
+	SandboxTokens *auth.SandboxTokens
 	Catalog       *catalog.Catalog
 	Images        *library.Library
 	Sandboxes     *sandboxes.Service
@@ -124,7 +125,7 @@ func (p *Plane) openServices(ctx context.Context) (err error) {
 	p.trail = audit.NewTrail(p.Store, log)
 	p.undo = append(p.undo, p.Store.Close, func() error { p.trail.Close(); return nil })
 
-	p.Keys = auth.NewKeys(p.Store)
+	p.Keys, p.SandboxTokens = auth.NewKeys(p.Store), auth.NewSandboxTokens(settings, p.Store, p.tokenKeys())
 	if p.Authenticator, err = auth.New(settings, p.Keys, log); err != nil {
 		return err
 	}
@@ -139,7 +140,7 @@ func (p *Plane) openServices(ctx context.Context) (err error) {
 	}
 	p.Sandboxes = sandboxes.New(sandboxes.Config{
 		Store: p.Store, Trail: p.trail, Nodes: p.nodes, Catalog: p.Catalog, Images: p.Images,
-		Variables: p.config.Variables, Quota: settings.Quota, Production: settings.Production(), Log: log,
+		Variables: p.config.Variables, Tokens: p.SandboxTokens, Quota: settings.Quota, Production: settings.Production(), Log: log,
 	})
 	p.Leases = leases.New(p.Store, p.Sandboxes)
 	objects, err := p.openArtifactStore(ctx)

@@ -73,8 +73,8 @@ func (s *Service) Check(c Command) error {
 // forNode applies a sandbox's policy to a command that has been checked.
 func (c Command) forNode(ctx context.Context, id string, box live) (sandbox.Command, error) {
 	policy := box.Snapshot.Policy
-	if len(c.Environment) > 0 && !policy.Environment.AllowCaller {
-		return sandbox.Command{}, fault.Forbidden.Errorf("the policy %q lets no caller set variables; leave env out", policy.Name).With("field", "env")
+	if err := checkCallerEnvironment(policy, c.Environment); err != nil {
+		return sandbox.Command{}, err
 	}
 	command := sandbox.Command{
 		ID: id, WorkingDirectory: c.WorkingDirectory, Environment: maps.Clone(c.Environment), RunDeadline: box.Run.Deadline,

@@ -26,6 +26,7 @@ type Request struct {
 	ConversationID  string
 	RunID           string
 	LeaseEpoch      int64
+	Terms           Terms
 }
 
 // Caps on a sandbox's labels.
@@ -101,7 +102,7 @@ func (s *Service) createOnce(ctx context.Context, caller auth.Principal, operati
 		case err != nil:
 			return Record{}, false, err
 		case earlier.EndReason != EndFailed:
-			earlier, err = s.start(ctx, earlier)
+			earlier, err = s.start(ctx, earlier, request.Terms.Environment)
 			return earlier, true, err
 		default:
 			if err := operation.Aim(ctx, idempotency.NewID()); err != nil {
@@ -118,7 +119,7 @@ var errRaced = fault.Unavailable.Errorf("the conversation keeps changing; try ag
 
 // create returns the started sandbox with an id, or else the conversation's.
 func (s *Service) create(ctx context.Context, caller auth.Principal, id string, request Request) (record Record, created bool, err error) {
-	if err := request.validate(); err != nil {
+	if err := cmp.Or(request.validate(), s.checkTerms(request.Terms)); err != nil {
 		return record, false, err
 	}
 	for range 5 {
@@ -127,7 +128,7 @@ func (s *Service) create(ctx context.Context, caller auth.Principal, id string, 
 		}
 	}
 	if err == nil {
-		record, err = s.start(ctx, record)
+		record, err = s.start(ctx, record, request.Terms.Environment)
 	}
 	return record, record.ID == id, err
 }
@@ -140,6 +141,9 @@ func (s *Service) findOrAdmit(ctx context.Context, caller auth.Principal, id str
 		}
 	}
 	snapshot, err := s.config.Catalog.Resolve(ctx, caller.Tenant, cmp.Or(request.ConfigurationID, conversation.ConfigurationID, catalog.DefaultConfiguration))
+	if err == nil {
+		snapshot, err = request.Terms.apply(snapshot)
+	}
 	if err != nil {
 		return Record{}, err
 	}
@@ -155,9 +159,9 @@ func (s *Service) findOrAdmit(ctx context.Context, caller auth.Principal, id str
 		if err := cmp.Or(checkLease(ctx, c.Queries, record), c.join(ctx, conversation, record), s.checkQuota(ctx, c.Queries, record)); err != nil {
 			return err
 		}
-		c.noteOf(record, "sandbox.created", map[string]any{
+		c.noteOf(record, "sandbox.created", request.Terms.audit(map[string]any{
 			"configuration_id": record.ConfigurationID, "image_digest": snapshot.Class.ImageDigest, "policy_digest": snapshot.Policy.Digest, "run_id": record.RunID,
-		})
+		}, snapshot))
 		return c.AddSandbox(ctx, record)
 	})
 	return record, err
@@ -205,7 +209,10 @@ func (s *Service) newRecord(caller auth.Principal, id string, request Request, s
 		RunID: cmp.Or(request.RunID, idempotency.NewID()), LeaseEpoch: max(request.LeaseEpoch, 1), Leased: request.RunID != "",
 		ConfigurationID: snapshot.ConfigurationID, FromBuiltIn: snapshot.BuiltIn, Resolved: string(resolved), HasEgress: sandbox.Spec{Egress: snapshot.Egress}.HasEgress(),
 		IdleTimeout: time.Duration(snapshot.IdleTimeout), MaximumLifetime: time.Duration(snapshot.MaximumLifetime),
-		State: store.Starting, Reset: conversation.Reset, CreatedAt: now, ActiveAt: now,
+		State: store.Starting, Reset: conversation.Reset, CreatedAt: now, ActiveAt: now, HasVariables: len(request.Terms.Environment) > 0,
+	}
+	if timeout := request.Terms.Timeout; timeout > 0 {
+		record.TimeoutAt = now.Add(timeout)
 	}
 	persistent := conversation.ID != "" && snapshot.Class.Workspace != catalog.Ephemeral
 	if persistent && conversation.VolumeID != "" {

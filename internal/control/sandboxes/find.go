@@ -70,13 +70,19 @@ func Relative(path string) string {
 
 // List returns a page of the caller's live sandboxes that have all of the labels, oldest first.
 func (s *Service) List(ctx context.Context, caller auth.Principal, labels map[string]string, page store.Page) ([]Sandbox, error) {
+	return s.Search(ctx, caller, store.SandboxFilter{Labels: labels}, page)
+}
+
+// Search is [Service.List] for any filter. It sets the tenant and the owner itself.
+func (s *Service) Search(ctx context.Context, caller auth.Principal, filter store.SandboxFilter, page store.Page) ([]Sandbox, error) {
 	if err := caller.Require(auth.SandboxRead); err != nil {
 		return nil, err
 	}
-	if err := checkLabels(labels); err != nil {
+	if err := checkLabels(filter.Labels); err != nil {
 		return nil, err
 	}
-	records, err := s.db.LiveSandboxes(ctx, store.SandboxFilter{Tenant: caller.Tenant, Owner: visibleOwner(caller), Labels: labels}, page)
+	filter.Tenant, filter.Owner = caller.Tenant, visibleOwner(caller)
+	records, err := s.db.LiveSandboxes(ctx, filter, page)
 	list := make([]Sandbox, len(records))
 	for i := 0; err == nil && i < len(records); i++ {
 		list[i], err = withSnapshot(records[i])
@@ -105,6 +111,9 @@ func (s *Service) find(ctx context.Context, caller auth.Principal, address Addre
 	}
 	record, err := s.db.Sandbox(ctx, id)
 	mine := record.Tenant == caller.Tenant && (record.Owner == caller.Owner || caller.SeesAllOwners())
+	if caller.SandboxID != "" {
+		mine = record.ID == caller.SandboxID
+	}
 	switch {
 	case errors.Is(err, store.ErrNoRecord), err == nil && !mine:
 		return Record{}, fault.NotFound.Errorf("there is no sandbox %.140q; check the id, and the credential", id)
@@ -151,7 +160,7 @@ func (s *Service) open(ctx context.Context, caller auth.Principal, address Addre
 }
 
 func (s *Service) connect(ctx context.Context, record Record) (box live, err error) {
-	if record, err = s.start(ctx, record); err != nil {
+	if record, err = s.start(ctx, record, nil); err != nil {
 		return live{}, err
 	}
 	if record.State == store.Ended {

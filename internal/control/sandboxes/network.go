@@ -25,7 +25,7 @@ func (c Command) access(box Sandbox) (access Access, _ error) {
 	case c.PackageInstall && policy.Network.PackageInstall != catalog.Allow && policy.Network.PackageInstall != catalog.Approval:
 		return access, fault.Forbidden.Errorf("the policy %q denies package installs; ask for the network alone, or use a policy with network.package_install", policy.Name).With("field", "package_install")
 	case !box.HasEgress:
-		return access, fault.Forbidden.Errorf("the policy %q allows the network, but no destination has the operator's yes too; the operator must list one under egress", policy.Name).With("field", "network")
+		return access, fault.Forbidden.Errorf("the policy %q allows the network, but no destination has the operator's yes too, or the sandbox was made without any; the operator must list one under egress", policy.Name).With("field", "network")
 	}
 	if access.Destinations = box.Snapshot.Destinations(); policy.Network.Access == catalog.Approval {
 		access.Approve = []string{"network"}

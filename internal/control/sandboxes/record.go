@@ -65,13 +65,15 @@ func withSnapshot(record Record) (Sandbox, error) {
 }
 
 // ExpiresAt returns when the sandbox ends, whatever it is doing. An edit of its
-// configuration can move that, but never past the handle's expiry.
+// configuration or of its timeout can move that, but never past the handle's expiry.
 func (s Sandbox) ExpiresAt() time.Time { return expiry(s.Record) }
 
 func expiry(record Record) time.Time {
 	at := record.CreatedAt.Add(record.MaximumLifetime)
-	if !record.Deadline.IsZero() && record.Deadline.Before(at) {
-		return record.Deadline
+	for _, other := range []time.Time{record.Deadline, record.TimeoutAt} {
+		if !other.IsZero() && other.Before(at) {
+			at = other
+		}
 	}
 	return at
 }

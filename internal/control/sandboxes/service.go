@@ -16,6 +16,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/control/audit"
+	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/budget"
 	"github.com/glovebox-sh/glovebox/internal/control/catalog"
 	"github.com/glovebox-sh/glovebox/internal/control/environment"
@@ -36,6 +37,7 @@ type Config struct {
 		Install(ctx context.Context, node sandbox.Images, digest sandbox.Digest) (sandbox.Image, error)
 	}
 	Variables  *environment.Builder
+	Tokens     *auth.SandboxTokens
 	Quota      config.Quota
 	Production sandbox.Production
 	Log        *slog.Logger

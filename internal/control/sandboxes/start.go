@@ -12,9 +12,15 @@ import (
 // start provisions a sandbox that is still starting, and returns its record once
 // it no longer is. Several callers may do so at once, on any replicas:
 // provisioning is idempotent, and only the attempt that the record names counts.
-func (s *Service) start(ctx context.Context, record Record) (Record, error) {
-	if record.State != store.Starting {
+// But if it was asked for with variables, only the caller who has them can.
+func (s *Service) start(ctx context.Context, record Record, variables map[string]string) (Record, error) {
+	switch {
+	case record.State != store.Starting:
 		return record, nil
+	case !record.HasVariables:
+		variables = nil
+	case len(variables) == 0:
+		return record, sandbox.ErrUnavailable.Errorf("the sandbox is still starting; try again")
 	}
 	// Others may be waiting for this sandbox, so it starts even if this caller leaves.
 	ctx, cancel := s.outlasting(ctx)
@@ -28,7 +34,7 @@ func (s *Service) start(ctx context.Context, record Record) (Record, error) {
 	var refusal error
 	for box.State == store.Starting {
 		attempt := box.Record
-		handle, failure := s.provision(ctx, box)
+		handle, failure := s.provision(ctx, box, variables)
 		var next string
 		if failure != nil {
 			s.config.Log.Warn("a node did not start a sandbox", "node", attempt.NodeID, "sandbox", attempt.ID, "error", failure)
@@ -66,12 +72,12 @@ func (s *Service) nextNode(box Sandbox, refused []string, failure error) string 
 	return ""
 }
 
-func (s *Service) provision(ctx context.Context, box Sandbox) (sandbox.Handle, error) {
+func (s *Service) provision(ctx context.Context, box Sandbox, variables map[string]string) (sandbox.Handle, error) {
 	node, err := s.config.Nodes.Client(box.NodeID)
 	if err != nil {
 		return sandbox.Handle{}, err
 	}
-	spec, err := s.prepare(ctx, node, box)
+	spec, err := s.prepare(ctx, node, box, variables)
 	if errors.Is(err, sandbox.ErrNoAnswer) {
 		// It has not been asked to provision, so this is as good as a refusal.
 		return sandbox.Handle{}, sandbox.ErrUnavailable.Errorf("%v; try again", err)
@@ -87,7 +93,7 @@ func (s *Service) provision(ctx context.Context, box Sandbox) (sandbox.Handle, e
 }
 
 // prepare checks a node and gives it the image, and returns the spec for it.
-func (s *Service) prepare(ctx context.Context, node sandbox.Node, box Sandbox) (spec sandbox.Spec, err error) {
+func (s *Service) prepare(ctx context.Context, node sandbox.Node, box Sandbox, given map[string]string) (spec sandbox.Spec, err error) {
 	class, policy := box.Snapshot.Class, box.Snapshot.Policy
 	description, err := node.Describe(ctx, class.Mechanism)
 	if err != nil {
@@ -104,7 +110,7 @@ func (s *Service) prepare(ctx context.Context, node sandbox.Node, box Sandbox) (
 	}
 	pod := class.Pod()
 	pod.SharedVolume = isShared(box.VolumeID)
-	variables, err := s.config.Variables.Build(box.ID, image, nil)
+	variables, err := s.config.Variables.Build(box.ID, image, given)
 	return sandbox.Spec{
 		EnvironmentID: box.ID, TenantID: box.Tenant, RunID: box.RunID, LeaseEpoch: box.LeaseEpoch, VolumeID: box.VolumeID,
 		Mechanism: class.Mechanism, ImageDigest: class.ImageDigest, Limits: class.Limits, OnQuota: policy.Filesystem.OnQuota,

@@ -36,6 +36,8 @@ type Sandbox struct {
 	Resolved string
 	// HasEgress says that its node may have decisions to tell of.
 	HasEgress bool
+	// HasVariables says that its caller gave it variables, which no record holds.
+	HasVariables bool
 	// These two are stored from the snapshot, but read from the configuration
 	// for as long as it exists.
 	IdleTimeout, MaximumLifetime time.Duration
@@ -54,6 +56,8 @@ type Sandbox struct {
 	CreatedAt, ActiveAt time.Time
 	// Deadline is the handle's expiry, once there is a handle.
 	Deadline, EndedAt time.Time
+	// TimeoutAt, unless zero, is when its caller wants it to end.
+	TimeoutAt time.Time
 
 	// Run is read from the run, and is zero without a lease.
 	Run struct {
@@ -64,14 +68,14 @@ type Sandbox struct {
 
 const sandboxColumns = `id, tenant, owner, conversation_id, run_id, lease_epoch, leased, labels, configuration_id, from_built_in, resolved, has_egress,
 	idle_timeout, maximum_lifetime, node_id, volume_id, volume_is_new, state, end_reason, reset, reset_command_id,
-	created_at, active_at, deadline, ended_at`
+	created_at, active_at, deadline, ended_at, timeout_at, has_variables`
 
 func (s *Sandbox) storedFields() []any {
 	labels := asJSON{&s.Labels}
 	return []any{
 		&s.ID, &s.Tenant, &s.Owner, &s.ConversationID, &s.RunID, &s.LeaseEpoch, &s.Leased, labels, &s.ConfigurationID, &s.FromBuiltIn, &s.Resolved, &s.HasEgress,
 		&s.IdleTimeout, &s.MaximumLifetime, &s.NodeID, &s.VolumeID, &s.VolumeIsNew, &s.State, &s.EndReason, &s.Reset, &s.ResetCommandID,
-		(*stamp)(&s.CreatedAt), (*stamp)(&s.ActiveAt), (*stamp)(&s.Deadline), (*stamp)(&s.EndedAt),
+		(*stamp)(&s.CreatedAt), (*stamp)(&s.ActiveAt), (*stamp)(&s.Deadline), (*stamp)(&s.EndedAt), (*stamp)(&s.TimeoutAt), &s.HasVariables,
 	}
 }
 
@@ -85,7 +89,7 @@ const (
 
 	selectSandboxes = `SELECT s.id, s.tenant, s.owner, s.conversation_id, s.run_id, s.lease_epoch, s.leased, s.labels,
 		s.configuration_id, s.from_built_in, s.resolved, s.has_egress, ` + liveIdleTimeout + `, ` + liveMaximumLifetime + `, s.node_id, s.volume_id, s.volume_is_new,
-		s.state, s.end_reason, s.reset, s.reset_command_id, s.created_at, s.active_at, s.deadline, s.ended_at,
+		s.state, s.end_reason, s.reset, s.reset_command_id, s.created_at, s.active_at, s.deadline, s.ended_at, s.timeout_at, s.has_variables,
 		COALESCE(r.epoch, 0), COALESCE(r.expires_at, 0), COALESCE(r.deadline, 0)
 	FROM sandboxes s
 	LEFT JOIN configurations own ON own.tenant = s.tenant AND own.id = s.configuration_id
@@ -116,9 +120,12 @@ func (q Queries) AddSandbox(ctx context.Context, s Sandbox) error {
 // under [SandboxLock], with a record that was read there.
 func (q Queries) SaveSandbox(ctx context.Context, s Sandbox) error {
 	err := q.do(ctx, `UPDATE sandboxes SET node_id = $2, volume_id = $3, volume_is_new = $4, state = $5, end_reason = $6,
-		reset = $7, reset_command_id = $8, active_at = $9, deadline = $10, ended_at = $11 WHERE id = $1`,
-		s.ID, s.NodeID, s.VolumeID, s.VolumeIsNew, s.State, s.EndReason, s.Reset, s.ResetCommandID, stamp(s.ActiveAt), stamp(s.Deadline), stamp(s.EndedAt))
+		reset = $7, reset_command_id = $8, active_at = $9, deadline = $10, ended_at = $11, timeout_at = $12 WHERE id = $1`,
+		s.ID, s.NodeID, s.VolumeID, s.VolumeIsNew, s.State, s.EndReason, s.Reset, s.ResetCommandID, stamp(s.ActiveAt), stamp(s.Deadline), stamp(s.EndedAt), stamp(s.TimeoutAt))
 	if err != nil || s.State != Ended {
+		return err
+	}
+	if err := q.do(ctx, `DELETE FROM watchers WHERE sandbox_id = $1`, s.ID); err != nil {
 		return err
 	}
 	return q.do(ctx, `DELETE FROM labels WHERE sandbox_id = $1`, s.ID)
@@ -136,6 +143,17 @@ type SandboxFilter struct {
 	Owner string
 	// Labels must all match.
 	Labels map[string]string
+	// These two narrow the list too, if they are set.
+	ConfigurationID string
+	CreatedSince    time.Time
+	NewestFirst     bool
+}
+
+func (f SandboxFilter) direction() string {
+	if f.NewestFirst {
+		return "DESC"
+	}
+	return "ASC"
 }
 
 // LiveSandboxes returns a page of the sandboxes that haven't ended, by id.
@@ -153,19 +171,30 @@ func (q Queries) LiveSandboxes(ctx context.Context, filter SandboxFilter, page P
 		}
 	}
 	return all(ctx, q, (*Sandbox).fields,
-		selectSandboxes+fmt.Sprintf(`s.id IN (%s WHERE %s ORDER BY 1 LIMIT %d) ORDER BY s.id`, ids, where, page.Limit), where.args...)
+		selectSandboxes+fmt.Sprintf(`s.id IN (%s WHERE %s ORDER BY 1 %[3]s LIMIT %[4]d) ORDER BY s.id %[3]s`, ids, where, filter.direction(), page.Limit), where.args...)
 }
 
 // index selects the ids past a cursor that have one of the filter's labels or, if it has none, all of them.
 func (f SandboxFilter) index(label, after string) (selectIDs string, where conditions) {
 	where.add("tenant = %s", f.Tenant)
 	where.addIfSet("owner = %s", f.Owner)
+	id, table, ofRecord := "id", "sandboxes", "%s"
 	if len(f.Labels) == 0 {
-		where.add("ended_at = 0 AND id > %s", after)
-		return "SELECT id FROM sandboxes", where
+		where.add("ended_at = 0")
+	} else {
+		id, table, ofRecord = "sandbox_id", "labels", "(SELECT %s FROM sandboxes box WHERE box.id = labels.sandbox_id)"
+		where.add("name = %s AND value = %s", label, f.Labels[label])
 	}
-	where.add("name = %s AND value = %s AND sandbox_id > %s", label, f.Labels[label], after)
-	return "SELECT sandbox_id FROM labels", where
+	if f.NewestFirst {
+		where.addIfSet(id+" < %s", after)
+	} else {
+		where.add(id+" > %s", after)
+	}
+	where.addIfSet(fmt.Sprintf(ofRecord, "configuration_id")+" = %s", f.ConfigurationID)
+	if !f.CreatedSince.IsZero() {
+		where.add(fmt.Sprintf(ofRecord, "created_at")+" >= %s", stamp(f.CreatedSince))
+	}
+	return "SELECT " + id + " FROM " + table, where
 }
 
 // rarestLabel returns the name of the filter's label whose own page reaches furthest.
@@ -176,13 +205,13 @@ func (q Queries) rarestLabel(ctx context.Context, filter SandboxFilter, page Pag
 			return name, nil
 		}
 		ids, where := filter.index(name, page.After)
-		last, err := one(ctx, q, column[string], fmt.Sprintf(`%s WHERE %s ORDER BY 1 LIMIT 1 OFFSET %d`, ids, where, page.Limit), where.args...)
+		last, err := one(ctx, q, column[string], fmt.Sprintf(`%s WHERE %s ORDER BY 1 %s LIMIT 1 OFFSET %d`, ids, where, filter.direction(), page.Limit), where.args...)
 		if errors.Is(err, ErrNoRecord) {
 			return name, nil
 		} else if err != nil {
 			return "", err
 		}
-		if last > furthest {
+		if furthest == "" || (last > furthest) != filter.NewestFirst {
 			rarest, furthest = name, last
 		}
 	}
@@ -216,6 +245,7 @@ func (q Queries) DueSandboxes(ctx context.Context, nodeID string, at, startAband
 	var where conditions
 	where.add(`s.ended_at = 0 AND (
 		s.created_at + `+liveMaximumLifetime+` / 1000 <= %[1]s
+		OR s.timeout_at <> 0 AND s.timeout_at <= %[1]s
 		OR s.state = 'running' AND (s.deadline <= %[1]s OR s.active_at + `+liveIdleTimeout+` / 1000 <= %[1]s)
 		OR s.state = 'starting' AND s.active_at <= %[2]s
 		OR s.leased AND (r.id IS NULL OR r.epoch <> s.lease_epoch OR r.expires_at <= %[1]s))`, stamp(at), stamp(startAbandonedAt))

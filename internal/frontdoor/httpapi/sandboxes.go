@@ -104,7 +104,9 @@ type createdSandbox struct {
 }
 
 func (a *api) createSandbox(c *call, _ *nothing, body sandboxRequest) (*createdSandbox, error) {
-	box, created, err := a.Sandboxes.Create(c, c.caller, c.operation, sandboxes.Request(body))
+	box, created, err := a.Sandboxes.Create(c, c.caller, c.operation, sandboxes.Request{
+		ConfigurationID: body.ConfigurationID, Labels: body.Labels, ConversationID: body.ConversationID, RunID: body.RunID, LeaseEpoch: body.LeaseEpoch,
+	})
 	output := &createdSandbox{Status: http.StatusOK, Location: "/v1/sandboxes/" + box.ID, Body: presentSandbox(box)}
 	if created {
 		output.Status = http.StatusCreated

@@ -46,6 +46,13 @@ func ReadCredential(path string) (Credential, error) {
 	return Credential{&secret}, nil
 }
 
+// Derive returns a key for one purpose, from which the credential can't be learned.
+func (c Credential) Derive(purpose string) string {
+	mac := hmac.New(sha256.New, []byte(*c.secret))
+	mac.Write([]byte(purpose))
+	return string(mac.Sum(nil))
+}
+
 // Format implements [fmt.Formatter].
 func (Credential) Format(to fmt.State, _ rune) { _, _ = io.WriteString(to, "[redacted]") }
 
