@@ -23,7 +23,7 @@ ALONE := cluster e2e egress gates
 AS_ROOT := -exec "'$(CURDIR)/scripts/as-root'"
 GO_TEST := go test $(AS_ROOT) -count=1 -p 1
 
-.PHONY: build install images demo test test-integration test-microvm test-docker test-kubernetes kubernetes-setup test-setup test-image base-image mcp-clients bench bench-kubernetes fuzz lint clean help
+.PHONY: build install images demo test test-integration test-microvm test-docker test-kubernetes kubernetes-setup test-setup test-image base-image npm-clients bench bench-kubernetes fuzz lint clean help
 
 build: ## Build the four programs into bin/
 	go build -ldflags='-s -w' -o bin/ $(PROGRAMS:%=./cmd/%)
@@ -69,7 +69,7 @@ test-integration: test-setup test-microvm test-docker test-kubernetes ## Run tho
 # The test images are built while Go compiles. Their own tests are what build them.
 test-setup:
 	scripts/need-packages ca-certificates curl e2fsprogs gcc git jq libc6-dev mmdebstrap postgresql python3
-	$(MAKE) --no-print-directory -j3 build test-image base-image mcp-clients
+	$(MAKE) --no-print-directory -j3 build test-image base-image npm-clients
 
 test-image:
 	go test $(AS_ROOT) -count=1 -run '^TestImage' ./test/rig/testimage
@@ -78,8 +78,8 @@ test-image:
 base-image:
 	-go test $(AS_ROOT) -count=1 -run '^TestBaseIsBuilt' ./test/rig/testimage
 
-mcp-clients:
-	-go test $(AS_ROOT) -count=1 ./test/rig/mcpclient
+npm-clients:
+	-go test $(AS_ROOT) -count=1 ./test/rig/mcpclient ./test/rig/e2bsdk
 
 bench: build ## Measure time and memory, beside bare gVisor (uses sudo)
 	scripts/need-packages e2fsprogs

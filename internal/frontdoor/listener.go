@@ -14,6 +14,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/control/plane"
+	"github.com/glovebox-sh/glovebox/internal/frontdoor/e2b"
 	"github.com/glovebox-sh/glovebox/internal/frontdoor/httpapi"
 	"github.com/glovebox-sh/glovebox/internal/frontdoor/mcp"
 	"github.com/glovebox-sh/glovebox/internal/tlsfiles"
@@ -155,13 +156,13 @@ func (l *Listener) announce(log *slog.Logger) {
 
 func route(stopping context.Context, control *plane.Plane, log *slog.Logger) http.Handler {
 	judge := control.JudgeHandler()
-	api := httpapi.NewWithDoor(httpapi.Services{
+	api := httpapi.NewWithDoors(httpapi.Services{
 		Authenticator: control.Authenticator, Keys: control.Keys, Catalog: control.Catalog, Images: control.Images,
 		Sandboxes: control.Sandboxes, Leases: control.Leases, Artifacts: control.Artifacts, Approvals: control.Approvals, Tools: control.Tools,
 		Store: control.Store, Ready: control.Ready, Log: log,
 	}, func(api http.Handler) httpapi.Door {
 		return httpapi.Door{Path: mcp.Path, MaxBody: mcp.MaxBodyBytes, Serve: mcp.NewHandler(stopping, api).Serve}
-	})
+	}, e2b.New(e2b.Services{Authenticator: control.Authenticator, Tokens: control.SandboxTokens, Catalog: control.Catalog, Sandboxes: control.Sandboxes}))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == nodewire.JudgePath {
 			judge.ServeHTTP(w, r)

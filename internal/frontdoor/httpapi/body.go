@@ -11,24 +11,32 @@ const defaultMaxBody = 1 << 20
 
 // readBody sets the call's body and releaseBody.
 func (a *api) readBody(c *call, limit sandbox.Bytes) (err error) {
-	tooLarge := fault.TooLarge.Errorf("the body is over %s, the limit of this route; send less, and large data as a file", limit).With("field", "body")
 	if c.request.ContentLength > int64(limit) {
-		return tooLarge
+		return errBodyTooLarge(limit)
 	}
-	// It is charged as it comes, so that a promise of a large body costs nothing.
-	claim, room := a.bodies.Claim(c.caller.Tenant), int(limit)
-	c.releaseBody = claim.Release
-	c.body, err = io.ReadAll(readerFunc(func(data []byte) (int, error) {
-		count, err := c.request.Body.Read(data)
+	c.body, err = io.ReadAll(a.meterBody(c, limit))
+	return err
+}
+
+// meterBody returns the body, and sets the call's releaseBody, after which the limit
+// counts anew. A body is charged as it comes, so that a promise of a large one costs nothing.
+func (a *api) meterBody(c *call, limit sandbox.Bytes) io.Reader {
+	body, claim, room := c.request.Body, a.bodies.Claim(c.caller.Tenant), int(limit)
+	c.releaseBody = func() { claim.Release(); room = int(limit) }
+	return readerFunc(func(data []byte) (int, error) {
+		count, err := body.Read(data)
 		if room -= count; room < 0 {
-			return 0, tooLarge
+			return 0, errBodyTooLarge(limit)
 		}
 		if !claim.Take(int64(count)) {
 			return 0, fault.Unavailable.Errorf("too many large requests are under way; try again")
 		}
 		return count, err
-	}))
-	return err
+	})
+}
+
+func errBodyTooLarge(limit sandbox.Bytes) error {
+	return fault.TooLarge.Errorf("the body is over %s, the limit of this route; send less, and large data as a file", limit).With("field", "body")
 }
 
 type readerFunc func([]byte) (int, error)

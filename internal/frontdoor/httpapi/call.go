@@ -38,6 +38,15 @@ func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 
 // ServeHTTP implements [http.Handler].
 func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	a.serve(w, r, func(c *call) {
+		if err := a.dispatch(c); err != nil {
+			c.fail(err)
+		}
+	})
+}
+
+// serve gives a request its id, its deadlines and its line in the log.
+func (a *api) serve(w http.ResponseWriter, r *http.Request, answer func(*call)) {
 	c := &call{id: strings.ToLower(rand.Text()), writer: &responseWriter{ResponseWriter: w}, releaseBody: func() {}}
 	c.Context, c.log = context.WithValue(r.Context(), callKey{}, c), a.Log.With("request_id", c.id)
 	c.request = r.WithContext(c.Context)
@@ -58,28 +67,37 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		c.log.Debug("request", "method", r.Method, "route", c.request.Pattern, "status", c.writer.status,
 			"tenant", c.caller.Tenant, "owner", c.caller.Owner, "duration", time.Since(began))
 	}(time.Now())
-	if err := a.dispatch(c); err != nil {
-		c.fail(err)
-	}
+	answer(c)
 }
 
 // dispatch authenticates before it routes, so that a route can't be left open by mistake.
 func (a *api) dispatch(c *call) (err error) {
 	r := c.request
-	if r.URL.Path != livePath && r.URL.Path != readyPath {
-		if c.caller, err = a.Authenticator.Authenticate(c, r); err != nil {
-			return err
-		}
-		claim := a.requests.Claim(c.caller.Tenant)
-		if !claim.Take(1) {
-			return fault.Unavailable.Errorf("too many requests are under way; try again")
-		}
-		defer claim.Release()
+	if r.URL.Path == livePath || r.URL.Path == readyPath {
+		return a.serveRoute(c)
 	}
-	// The mux would redirect, and so turn a path with an empty id into that of something else.
-	if escaped := r.URL.EscapedPath(); escaped != path.Clean(escaped) {
+	if c.caller, err = a.Authenticator.Authenticate(c, r); err != nil {
+		return err
+	}
+	return a.counted(c, func() error { return a.serveRoute(c) })
+}
+
+// counted serves an authenticated request, within its tenant's share of them.
+func (a *api) counted(c *call, serve func() error) error {
+	claim := a.requests.Claim(c.caller.Tenant)
+	if !claim.Take(1) {
+		return fault.Unavailable.Errorf("too many requests are under way; try again")
+	}
+	defer claim.Release()
+	// A mux would redirect, and so turn a path with an empty id into that of something else.
+	if escaped := c.request.URL.EscapedPath(); escaped != path.Clean(escaped) {
 		return fault.NotFound.Errorf("the path %.200q has an empty part, or one of dots; check the ids in it", escaped)
 	}
+	return serve()
+}
+
+func (a *api) serveRoute(c *call) error {
+	r := c.request
 	if err := spellTool(c); err != nil {
 		return err
 	}

@@ -23,16 +23,12 @@ const (
 
 // idempotently gives a POST its operation, and calls next unless there is a reply to repeat.
 func (a *api) idempotently(c *call, r route, operation *huma.Operation, next func()) (err error) {
-	key := c.request.Header.Get(idempotencyHeader)
-	if key == "" {
-		c.operation = idempotency.Once()
+	// A streamed body is left out: it would have to be held, or sent twice.
+	if c.operation, err = a.operationOf(c, c.body); err != nil {
+		return err
+	} else if !c.operation.Repeatable() {
 		next()
 		return nil
-	}
-	// A streamed body is left out: it would have to be held, or sent twice.
-	fingerprint := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %x", c.request.URL.Path, c.request.URL.Query().Encode(), sha256.Sum256(c.body))))
-	if c.operation, err = idempotency.Begin(c, a.Store, c.caller, key, fingerprint); err != nil {
-		return err
 	}
 	// A route that answers with events makes them from the stored reply itself.
 	if stored := c.operation.Reply(); stored != nil && (!hasEvents(operation) || !c.wantsEvents() || stored.Status == http.StatusAccepted) {
@@ -62,6 +58,15 @@ func (a *api) idempotently(c *call, r route, operation *huma.Operation, next fun
 		c.log.Error("can't record the outcome of a repeatable request", "error", err)
 	}
 	return nil
+}
+
+func (a *api) operationOf(c *call, body []byte) (*idempotency.Operation, error) {
+	key := c.request.Header.Get(idempotencyHeader)
+	if key == "" {
+		return idempotency.Once(), nil
+	}
+	fingerprint := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %x", c.request.URL.Path, c.request.URL.Query().Encode(), sha256.Sum256(body))))
+	return idempotency.Begin(c, a.Store, c.caller, key, fingerprint)
 }
 
 func hasEvents(operation *huma.Operation) bool {
