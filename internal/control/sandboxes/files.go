@@ -73,6 +73,8 @@ type Upload struct {
 	Executable bool
 	// ByTool says that the content is a model's own text.
 	ByTool bool
+
+	keepMode bool
 }
 
 // Write replaces or creates a file, atomically, with its parents.
@@ -83,7 +85,7 @@ func (f Files) Write(ctx context.Context, upload Upload) (transfer sandbox.Trans
 		if upload.Size > limit {
 			return tooLarge
 		}
-		transfer, err = files.Write(ctx, upload.Path, upload.Content, sandbox.WriteOptions{MaxBytes: limit, Executable: upload.Executable, ByTool: upload.ByTool})
+		transfer, err = files.Write(ctx, upload.Path, upload.Content, sandbox.WriteOptions{MaxBytes: limit, Executable: upload.Executable, KeepMode: upload.keepMode, ByTool: upload.ByTool})
 		if errors.Is(err, sandbox.ErrTooLarge) {
 			return tooLarge
 		} else if err == nil {
