@@ -26,28 +26,46 @@ type excerpted struct {
 // spillTimeout keeps a store that is down from holding a result back for long.
 const spillTimeout = 20 * time.Second
 
+// streams returns a result's output, within the inline limit.
+func (r *Running) streams(ctx context.Context, result sandbox.Result) Streams {
+	stdout, stderr := r.excerpt(ctx, string(sandbox.Stdout), &result.Stdout), r.excerpt(ctx, string(sandbox.Stderr), &result.Stderr)
+	streams := newStreams(result)
+	streams.StdoutArtifact, streams.StdoutTruncated = stdout.whole, stdout.cut || result.StdoutTruncated
+	streams.StderrArtifact, streams.StderrTruncated = stderr.whole, stderr.cut || result.StderrTruncated
+	return streams
+}
+
+// store makes an artifact of a part of the output. Each hold makes the same one of a name.
+func (r *Running) store(ctx context.Context, name, extension, mediaType string, data []byte) (artifact.Ref, error) {
+	ctx, cancel := context.WithTimeout(ctx, spillTimeout)
+	defer cancel()
+	box := r.Sandbox
+	writer := r.call.config.Artifacts.Writer(auth.Principal{Tenant: box.Tenant, Owner: box.Owner}, artifacts.Source{
+		ID: idempotency.Derive(r.CommandID, name), Origin: artifact.ToolOutput, Trust: artifact.Untrusted,
+		RunID: box.RunID, SandboxID: box.ID, ConversationID: box.ConversationID,
+	})
+	ref, err := writer.Write(ctx, artifact.Draft{Content: bytes.NewReader(data), Filename: name + "." + extension, MediaType: mediaType, Trust: artifact.Untrusted})
+	if err != nil {
+		r.call.config.Log.Warn("can't store a command's output", "sandbox", box.ID, "command", r.CommandID, "error", err)
+	}
+	return ref, err
+}
+
 // excerpt replaces a stream that is over the inline limit, and stores all of it.
 // The command has run, so a failure to store must not cost the caller its result.
-func (r *Running) excerpt(ctx context.Context, stream sandbox.Stream, data *[]byte) excerpted {
-	limit, box := r.call.inline(), r.Sandbox
+func (r *Running) excerpt(ctx context.Context, name string, data *[]byte) excerpted {
+	limit := r.call.inline()
 	if len(*data) <= limit {
 		return excerpted{}
 	}
-	ctx, cancel := context.WithTimeout(ctx, spillTimeout)
-	defer cancel()
 	mediaType := "text/plain; charset=utf-8"
 	if !utf8.Valid(*data) {
 		mediaType = "application/octet-stream"
 	}
-	writer := r.call.config.Artifacts.Writer(auth.Principal{Tenant: box.Tenant, Owner: box.Owner}, artifacts.Source{
-		ID: idempotency.Derive(r.CommandID, string(stream)), Origin: artifact.ToolOutput, Trust: artifact.Untrusted,
-		RunID: box.RunID, SandboxID: box.ID, ConversationID: box.ConversationID,
-	})
-	ref, err := writer.Write(ctx, artifact.Draft{Content: bytes.NewReader(*data), Filename: string(stream) + ".txt", MediaType: mediaType, Trust: artifact.Untrusted})
+	ref, err := r.store(ctx, name, "txt", mediaType, *data)
 	head, tail := ends(*data, limit)
 	outcome, rest := excerpted{cut: true, whole: &ref}, fmt.Sprintf("artifact.read has them in the artifact %s, from the offset %d", ref.ID, len(head))
 	if err != nil {
-		r.call.config.Log.Warn("can't store a command's output", "sandbox", box.ID, "command", r.CommandID, "error", err)
 		outcome.whole, rest = nil, fmt.Sprintf("they could not be stored (%s), so send long output to a file", fault.Public(err).Code)
 	}
 	*data = slices.Concat(head, fmt.Appendf(nil, "\n[... %d bytes left out: %s ...]\n", len(*data)-len(head)-len(tail), rest), tail)

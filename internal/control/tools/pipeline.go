@@ -1,5 +1,5 @@
-// Package tools is what a model can do: six tools, behind one pipeline that serves
-// HTTP, MCP and the bridge. Start at [New].
+// Package tools is what a model can do: six tools, and six more where the policy allows
+// background processes, behind one pipeline that serves HTTP, MCP and the bridge. Start at [New].
 //
 // Each call is authorized, validated, held to its sandbox's policy, approved if
 // that asks for a person, executed, cut to the inline limit, and recorded. A

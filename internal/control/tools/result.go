@@ -17,6 +17,17 @@ type CommandResult struct {
 	// Exhausted says which limit is behind DISK.
 	Exhausted sandbox.DiskResource `json:"exhausted,omitempty"`
 
+	Streams
+
+	DurationMS            int64                   `json:"duration_ms"`
+	FilesChangedTruncated bool                    `json:"files_changed_truncated"`
+	FilesChanged          []fileChange            `json:"files_changed"`
+	EgressRefusals        []sandbox.EgressRefusal `json:"egress_refusals,omitempty"`
+	Reset                 string                  `json:"reset,omitempty" doc:"What has been lost since the last result: processes, or workspace."`
+}
+
+// Streams is the output of a command or a cell.
+type Streams struct {
 	Stdout          string        `json:"stdout"`
 	StdoutBase64    []byte        `json:"stdout_base64,omitempty"`
 	Stderr          string        `json:"stderr"`
@@ -25,12 +36,13 @@ type CommandResult struct {
 	StderrTruncated bool          `json:"stderr_truncated"`
 	StdoutArtifact  *artifact.Ref `json:"stdout_artifact,omitempty" doc:"All of stdout, if the result has only an excerpt."`
 	StderrArtifact  *artifact.Ref `json:"stderr_artifact,omitempty" doc:"The same for stderr."`
+}
 
-	DurationMS            int64                   `json:"duration_ms"`
-	FilesChangedTruncated bool                    `json:"files_changed_truncated"`
-	FilesChanged          []fileChange            `json:"files_changed"`
-	EgressRefusals        []sandbox.EgressRefusal `json:"egress_refusals,omitempty"`
-	Reset                 string                  `json:"reset,omitempty" doc:"What has been lost since the last result: processes, or workspace."`
+func newStreams(result sandbox.Result) Streams {
+	return Streams{
+		Stdout: string(result.Stdout), StdoutBase64: jsonform.UnlessText(result.Stdout), StdoutTruncated: result.StdoutTruncated,
+		Stderr: string(result.Stderr), StderrBase64: jsonform.UnlessText(result.Stderr), StderrTruncated: result.StderrTruncated,
+	}
 }
 
 type fileChange struct {
@@ -47,9 +59,7 @@ type fileChange struct {
 func NewCommandResult(commandID string, result sandbox.Result) CommandResult {
 	r := CommandResult{
 		CommandID: commandID, ExitCode: result.ExitCode, KilledBy: jsonform.NullIfEmpty(result.KilledBy),
-		TimedOut: result.TimedOut, TimeoutSeconds: result.Timeout.Seconds(), Exhausted: result.Exhausted,
-		Stdout: string(result.Stdout), StdoutBase64: jsonform.UnlessText(result.Stdout), StdoutTruncated: result.StdoutTruncated,
-		Stderr: string(result.Stderr), StderrBase64: jsonform.UnlessText(result.Stderr), StderrTruncated: result.StderrTruncated,
+		TimedOut: result.TimedOut, TimeoutSeconds: result.Timeout.Seconds(), Exhausted: result.Exhausted, Streams: newStreams(result),
 		DurationMS: result.Duration.Milliseconds(), FilesChangedTruncated: result.FilesChangedTruncated, FilesChanged: []fileChange{},
 		EgressRefusals: result.EgressRefusals,
 	}

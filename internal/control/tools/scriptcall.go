@@ -78,8 +78,8 @@ func (c *scriptCall) authorize() (Tool, error) {
 	tool, err := Find(c.request.Call)
 	if err != nil {
 		return tool, unknownTool(c.request.Call, c.toolNames())
-	} else if tool.Name == RunCommand {
-		return tool, fault.Forbidden.Errorf("the bridge refuses %s; start the program from the script itself", RunCommand)
+	} else if tool.Name == RunCommand || tool.needsBackground() {
+		return tool, fault.Forbidden.Errorf("the bridge refuses %s; start the program from the script itself", tool.Name)
 	}
 	return tool, c.bridge.caller.Require(tool.Scope)
 }

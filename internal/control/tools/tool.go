@@ -39,7 +39,7 @@ const (
 	writeText  = "workspace.write_text"
 )
 
-// builtIn begins with [RunCommand].
+// builtIn holds the tools that every policy has. It begins with [RunCommand].
 var builtIn = []Tool{
 	{
 		Name: RunCommand, Title: "Run a command", Scope: auth.SandboxExecute, Destructive: true, Risk: "high",
@@ -76,12 +76,13 @@ var builtIn = []Tool{
 // model APIs refuse dots.
 func Find(name string) (Tool, error) {
 	var names []string
-	for _, tool := range builtIn {
+	for _, tool := range All() {
 		if name == tool.Name || name == strings.Replace(tool.Name, ".", "_", 1) {
 			return tool, nil
 		}
 		names = append(names, tool.Name)
 	}
+	names[len(builtIn)] = "and where the policy allows background processes " + names[len(builtIn)]
 	return Tool{}, unknownTool(name, names)
 }
 
@@ -89,8 +90,8 @@ func unknownTool(name string, names []string) error {
 	return fault.NotFound.Errorf("there is no tool %.140q; choose from %s", name, strings.Join(names, ", "))
 }
 
-// All returns the tools, with the descriptions that need no configuration.
-func All() []Tool { return slices.Clone(builtIn) }
+// All returns the tools of every policy, with the descriptions that need no configuration.
+func All() []Tool { return slices.Concat(builtIn, backgroundTools) }
 
 // Describe returns the tools as they are under a configuration.
 func (p *Pipeline) Describe(ctx context.Context, caller auth.Principal, configurationID string) ([]Tool, error) {
@@ -98,8 +99,11 @@ func (p *Pipeline) Describe(ctx context.Context, caller auth.Principal, configur
 		return nil, err
 	}
 	snapshot, err := p.config.Catalog.Resolve(ctx, caller.Tenant, cmp.Or(configurationID, catalog.DefaultConfiguration))
-	all := All()
+	all := slices.Clone(builtIn)
 	all[0].Description, all[0].OpenWorld = describeRun(snapshot), len(snapshot.Destinations()) > 0
+	if snapshot.Policy.Process.Background {
+		all = append(all, describeBackground(snapshot)...)
+	}
 	return all, err
 }
 

@@ -59,6 +59,10 @@ type outputEvent struct {
 	Base64 []byte `json:"base64,omitempty"`
 }
 
+func outputOf(data []byte) outputEvent {
+	return outputEvent{Text: string(data), Base64: jsonform.UnlessText(data)}
+}
+
 // CommandPlace is the parameters of every route on a command that exists.
 type CommandPlace struct {
 	CommandID   string `path:"command_id" maxLength:"128"`
@@ -72,26 +76,31 @@ type callParameters struct {
 
 type commandEventParameters struct {
 	CommandPlace
+	Resumption
+}
+
+// Resumption is the parameters of every route that attaches to events.
+type Resumption struct {
 	After       int64 `query:"after" minimum:"0" doc:"The id of the last event seen."`
 	LastEventID int64 `header:"Last-Event-ID" minimum:"0" doc:"The same, as an EventSource sends it."`
 }
+
+func (r Resumption) seen() int64 { return cmp.Or(r.LastEventID, r.After) }
 
 const eventsDescription = "The events are started {command_id, sandbox_id}, then stdout and stderr {text, base64?} with ids, and last result, suspended or error. " +
 	"With a bridge there are also waiting {call_id, call, arguments, approval_id} and call {call_id, call, arguments}."
 
 func (a *api) addCommandRoutes() {
-	finished, events := a.jsonContent(tools.Finished{})[jsonType], &huma.MediaType{Schema: &huma.Schema{Type: huma.TypeString}}
-	answers := func(description string, content map[string]*huma.MediaType) func(*huma.Operation) {
+	finished, events := a.jsonContent(tools.Finished{})[jsonType], eventsContent()
+	answersOrWaits := func(description string, content map[string]*huma.MediaType) func(*huma.Operation) {
 		return func(operation *huma.Operation) {
-			operation.Responses["200"] = &huma.Response{Description: description, Content: content}
-			if content[jsonType] != nil {
-				a.documentPending(operation)
-			}
+			answers(description, content)(operation)
+			a.documentPending(operation)
 		}
 	}
 	run := route{
 		pattern: "POST /commands", id: "runCommand", summary: "Run a command", scope: auth.SandboxExecute, maxBody: maxCommandBody, invalid: fault.ToolInvalid,
-		document: answers("The result or, with Accept: text/event-stream, events. "+eventsDescription, map[string]*huma.MediaType{jsonType: finished, eventStreamType: events}),
+		document: answersOrWaits("The result or, with Accept: text/event-stream, events. "+eventsDescription, map[string]*huma.MediaType{jsonType: finished, eventStreamType: events}),
 	}
 	execute := run
 	execute.pattern, execute.id = "POST "+conversationPath+"/execute-command", "executeCommand"
@@ -100,7 +109,7 @@ func (a *api) addCommandRoutes() {
 	}
 	for _, r := range bothWays(route{
 		pattern: "GET /commands/{command_id}", id: "getCommand", summary: "Read a command, without waiting", scope: auth.SandboxExecute,
-		document: answers("Its state or, for 10 minutes after its end, its result.", map[string]*huma.MediaType{
+		document: answersOrWaits("Its state or, for 10 minutes after its end, its result.", map[string]*huma.MediaType{
 			jsonType: {Schema: &huma.Schema{AnyOf: []*huma.Schema{finished.Schema, a.jsonContent(commandState{})[jsonType].Schema}}},
 		}),
 	}) {
@@ -163,7 +172,7 @@ func (a *api) runCommand(c *call, _ *nothing, body commandRequest) (*huma.Stream
 
 func (a *api) getCommand(c *call, p *CommandPlace) (*huma.StreamResponse, error) {
 	return streamed(c, func() error {
-		running, err := a.Tools.Attach(c, c.toolRequest(c.address(), p.InlineBytes), p.CommandID)
+		running, err := a.Tools.Attach(c, c.toolRequest(c.address(), p.InlineBytes), tools.KindCommand, p.CommandID)
 		if err != nil {
 			return err
 		}
@@ -177,18 +186,18 @@ func (a *api) getCommand(c *call, p *CommandPlace) (*huma.StreamResponse, error)
 
 func (a *api) followCommand(c *call, p *commandEventParameters) (*huma.StreamResponse, error) {
 	return streamed(c, func() error {
-		running, err := a.Tools.Attach(c, c.toolRequest(c.address(), p.InlineBytes), p.CommandID)
+		running, err := a.Tools.Attach(c, c.toolRequest(c.address(), p.InlineBytes), tools.KindCommand, p.CommandID)
 		if err != nil {
 			return err
 		}
 		defer running.Close()
-		c.streamCommand(running, cmp.Or(p.LastEventID, p.After))
+		c.streamCommand(running, p.seen())
 		return nil
 	})
 }
 
 func (a *api) cancelCommand(c *call, p *CommandPlace, _ nothing) (*reply[tools.Finished], error) {
-	running, err := a.Tools.Cancel(c, c.toolRequest(c.address(), p.InlineBytes), p.CommandID)
+	running, err := a.Tools.Cancel(c, c.toolRequest(c.address(), p.InlineBytes), tools.KindCommand, p.CommandID)
 	if err != nil {
 		return nil, err
 	}
@@ -235,7 +244,7 @@ type follower struct {
 
 func (f follower) Output(event sandbox.Event) {
 	if event.Number > f.after {
-		f.send(string(event.Stream), event.Number, outputEvent{Text: string(event.Data), Base64: jsonform.UnlessText(event.Data)})
+		f.send(string(event.Stream), event.Number, outputOf(event.Data))
 	}
 }
 
@@ -251,14 +260,18 @@ func (c *call) streamStored(stored string) error {
 	}
 	c.streamEvents(func(stream *eventStream) error {
 		stream.send("started", 0, commandState{CommandID: result.CommandID, SandboxID: result.SandboxID, State: result.State})
-		if result.Stdout != "" {
-			stream.send("stdout", 0, outputEvent{Text: result.Stdout, Base64: result.StdoutBase64})
-		}
-		if result.Stderr != "" {
-			stream.send("stderr", 0, outputEvent{Text: result.Stderr, Base64: result.StderrBase64})
-		}
+		stream.sendStored(result.Streams)
 		stream.send("result", 0, result)
 		return nil
 	})
 	return nil
+}
+
+func (s *eventStream) sendStored(streams tools.Streams) {
+	if streams.Stdout != "" {
+		s.send("stdout", 0, outputEvent{Text: streams.Stdout, Base64: streams.StdoutBase64})
+	}
+	if streams.Stderr != "" {
+		s.send("stderr", 0, outputEvent{Text: streams.Stderr, Base64: streams.StderrBase64})
+	}
 }

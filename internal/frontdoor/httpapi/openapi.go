@@ -71,6 +71,17 @@ func (a *api) jsonContent(example any) map[string]*huma.MediaType {
 	return map[string]*huma.MediaType{jsonType: {Schema: a.schemaOf(reflect.TypeOf(example))}}
 }
 
+// answers documents the 200 of a handler that writes its own response.
+func answers(description string, content map[string]*huma.MediaType) func(*huma.Operation) {
+	return func(operation *huma.Operation) {
+		operation.Responses["200"] = &huma.Response{Description: description, Content: content}
+	}
+}
+
+func eventsContent() *huma.MediaType {
+	return &huma.MediaType{Schema: &huma.Schema{Type: huma.TypeString}}
+}
+
 // binaryContent describes a body that is bytes, of a media type.
 func binaryContent(mediaType string) map[string]*huma.MediaType {
 	return map[string]*huma.MediaType{mediaType: {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}}}
