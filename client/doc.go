@@ -12,14 +12,17 @@
 // are exact bytes. They need not be UTF-8, and the sandbox chose them, so check a
 // path before using it on this machine.
 //
+// Where the policy allows it, [Sandbox.Start] starts a background process or a
+// terminal, and [Sandbox.RunCell] runs Python in an interpreter that keeps its state.
+//
 // # Retries
 //
 // A request is sent again if its reply is lost or the server is unavailable, but
 // only if a repeat can't take effect twice. Commands and creates go under an
 // Idempotency-Key for that reason, and a broken stream of output resumes where it
-// stopped. These are sent once: uploads, imports, links, updates of configurations,
-// and deletions by a name that something else may since have taken. Nothing has a
-// time-out but that of its context. See [WithRetries].
+// stopped. These are sent once: uploads, imports, links, a process's input, updates
+// of configurations, and deletions by a name that something else may since have
+// taken. Nothing has a time-out but that of its context. See [WithRetries].
 //
 // # Compatibility
 //

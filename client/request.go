@@ -61,6 +61,11 @@ func (r request) withJSON(value any) request {
 	return r
 }
 
+func (r request) withoutKey() request {
+	r.header.Del("Idempotency-Key")
+	return r
+}
+
 func (r request) onlyOnce() request {
 	r.once = true
 	return r

@@ -73,8 +73,7 @@ func (s *Sandbox) CallTool(ctx context.Context, call ToolCall) (json.RawMessage,
 	}
 	if r.header.Set("Idempotency-Key", call.IdempotencyKey); call.IdempotencyKey == "" {
 		// Only without a key does hanging up kill.
-		r.header.Del("Idempotency-Key")
-		r = r.onlyOnce()
+		r = r.withoutKey().onlyOnce()
 	}
 	result, err := fetch[struct {
 		record `json:"-"`

@@ -12,7 +12,7 @@ import (
 // steadyStream is how long a stream with no output must last to count as progress.
 const steadyStream = 10 * time.Second
 
-// watcher follows one command, over as many connections as that takes.
+// watcher follows one command or cell, over as many connections as that takes.
 type watcher struct {
 	client         *Client
 	stdout, stderr io.Writer
@@ -31,11 +31,11 @@ type watcher struct {
 
 // watch repeats the first request until the command has an id, or wanted ends.
 // From then on it attaches by that id. Every request is made under ctx.
-func (w *watcher) watch(wanted, ctx context.Context, r request) (*Result, error) {
+func (k execution[R]) watch(wanted, ctx context.Context, w *watcher, r request) (*R, error) {
 	for retrier := w.client.retrier(r); ; {
 		var attached time.Time
 		seen := w.seen
-		result, err := follow[Result](ctx, w.client, r, func(event streamEvent) error {
+		result, err := follow[R](ctx, w.client, r, func(event streamEvent) error {
 			if attached.IsZero() {
 				attached = time.Now()
 			}
@@ -48,9 +48,9 @@ func (w *watcher) watch(wanted, ctx context.Context, r request) (*Result, error)
 			retrier.failures = 0
 		}
 		patience := wanted
-		if w.command.CommandID != "" {
+		if w.command.id() != "" {
 			// By now a conversation may have another sandbox.
-			r = w.client.Sandbox(w.command.SandboxID).request(http.MethodGet, "commands", w.command.CommandID, "events").
+			r = w.client.Sandbox(w.command.SandboxID).request(http.MethodGet, k.path, w.command.id(), "events").
 				with("after", strconv.FormatInt(w.seen, 10)).withInlineBytes(w.inlineBytes)
 			patience = ctx
 		}
@@ -62,7 +62,7 @@ func (w *watcher) watch(wanted, ctx context.Context, r request) (*Result, error)
 
 func (w *watcher) handle(event streamEvent) error {
 	switch {
-	case event.name == "started" && w.command.CommandID == "":
+	case event.name == "started" && w.command.id() == "":
 		state, err := decode[commandState](w.client, event.data)
 		if err != nil {
 			return err
@@ -89,14 +89,11 @@ func (w *watcher) copy(to io.Writer, event streamEvent) error {
 	if w.seen = number; to == nil {
 		return nil
 	}
-	output, err := decode[struct {
-		Text   string `json:"text"`
-		Base64 []byte `json:"base64"`
-	}](w.client, event.data)
+	output, err := decode[outputText](w.client, event.data)
 	if err != nil {
 		return err
 	}
-	if _, err := io.WriteString(to, exact(output.Text, output.Base64)); err != nil {
+	if _, err := io.WriteString(to, output.exact()); err != nil {
 		w.writeErr = fmt.Errorf("writing the command's %s: %w", event.name, err)
 		w.stdout, w.stderr = nil, nil
 		w.writeFailed()
