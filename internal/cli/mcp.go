@@ -45,6 +45,7 @@ It calls the server that is named, or else starts a private one, which opens no
 port. The model has one workspace, which is removed at the end unless
 --conversation names it.`,
 		Example: `  glovebox mcp --in sales.csv --out results
+  glovebox mcp --configuration interactive
   glovebox mcp --conversation thesis --configuration assistant
   glovebox mcp --server https://glovebox.example.com`,
 		Args: exactArgs(0),
@@ -60,7 +61,7 @@ port. The model has one workspace, which is removed at the end unless
 	}
 	flags := cmd.Flags()
 	textFlag(flags, &f.conversation, "conversation", "work in the conversation `ID`, and keep it (default a new one)")
-	textFlag(flags, &f.configuration, "configuration", "make the sandbox from the configuration `ID`; assistant keeps its files")
+	textFlag(flags, &f.configuration, "configuration", "make the sandbox from the configuration `ID`; interactive adds cells and processes, and assistant also keeps its files")
 	flags.StringArrayVar(&f.inputs, "in", nil, "copy the file or folder at `PATH` into the workspace (repeatable)")
 	textFlag(flags, &f.out, "out", "save exports in `DIR`, never overwriting (a private server's default is exports, in the data directory)")
 	f.server.register(cmd, "a private one")

@@ -59,8 +59,11 @@ func (a *Adapter) perform(ctx context.Context, call client.ToolCall, progress *p
 	} else if err != nil {
 		return nil, err
 	}
-	if withoutDots(call.Name) == exportTool {
+	switch withoutDots(call.Name) {
+	case exportTool:
 		a.deliver(ctx, c, r)
+	case cellTool:
+		showFigures(ctx, c, r)
 	}
 	return r, nil
 }

@@ -44,9 +44,10 @@ func (a *Adapter) deliver(ctx context.Context, c *client.Client, r *result) {
 	}
 	r.notes = append(r.notes, note)
 	if strings.HasPrefix(r.text("media_type"), "image/") {
-		var err error
-		if r.image, err = fetchImage(ctx, c, r); err != nil {
+		if image, err := fetchImage(ctx, c, r); err != nil {
 			r.notes = append(r.notes, fmt.Sprintf("The image is not shown here: %v.", err))
+		} else {
+			r.images = append(r.images, image)
 		}
 	}
 }
@@ -56,8 +57,12 @@ func fetchImage(ctx context.Context, c *client.Client, r *result) (*sdk.ImageCon
 	if err := json.Unmarshal(r.fields["size_bytes"], &size); err != nil || size > maxImageBytes {
 		return nil, fmt.Errorf("it is over %d KiB; to see it, export a smaller one", maxImageBytes>>10)
 	}
+	return readImage(ctx, c, r.text("artifact_id"))
+}
+
+func readImage(ctx context.Context, c *client.Client, artifactID string) (*sdk.ImageContent, error) {
 	var content bytes.Buffer
-	if _, err := c.ReadArtifact(ctx, r.text("artifact_id"), &content); err != nil {
+	if _, err := c.ReadArtifact(ctx, artifactID, &content); err != nil {
 		return nil, err
 	}
 	return asImage(content.Bytes())

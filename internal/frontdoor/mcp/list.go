@@ -13,6 +13,7 @@ import (
 const (
 	exportTool       = "artifact_export"
 	readArtifactTool = "artifact_read"
+	cellTool         = "sandbox_run_cell"
 )
 
 // The fields that the adapter adds to results. Some clients show a model only the

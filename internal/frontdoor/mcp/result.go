@@ -18,7 +18,7 @@ import (
 type result struct {
 	fields map[string]json.RawMessage
 	notes  []string
-	image  *sdk.ImageContent
+	images []sdk.Content
 }
 
 // text returns a field that is a string, or nothing.
@@ -29,16 +29,13 @@ func (r *result) text(field string) (text string) {
 
 func (r *result) forModel() *sdk.CallToolResult {
 	// Of a long stream, the artifact has the exact bytes, which here would only double its size.
-	for _, stream := range []string{"stdout", "stderr"} {
+	for _, stream := range []string{"stdout", "stderr", "text", "error"} {
 		if r.fields[stream+"_artifact"] != nil {
 			delete(r.fields, stream+"_base64")
 			r.fields[stream] = encode(strings.ReplaceAll(r.text(stream), "left out: artifact.read", "left out: artifact_read"))
 		}
 	}
-	content := []sdk.Content{&sdk.TextContent{Text: r.describe()}}
-	if r.image != nil {
-		content = append(content, r.image)
-	}
+	content := append([]sdk.Content{&sdk.TextContent{Text: r.describe()}}, r.images...)
 	if len(r.notes) > 0 {
 		r.fields[noteField] = encode(strings.Join(r.notes, " "))
 	}
@@ -50,15 +47,13 @@ func (r *result) forModel() *sdk.CallToolResult {
 func (r *result) describe() string {
 	var head, tail strings.Builder
 	rest := maps.Clone(r.fields)
-	if reason := r.text("killed_by"); reason != "" {
-		fmt.Fprintf(&head, "The command was killed: %s.\n", reason)
-	} else if code, ok := r.fields["exit_code"]; ok {
-		fmt.Fprintf(&head, "The command exited with code %s.\n", code)
+	if outcome := r.outcome(); outcome != "" {
+		fmt.Fprintln(&head, outcome)
 	}
 	for _, note := range r.notes {
 		fmt.Fprintln(&head, note)
 	}
-	for _, field := range []string{"text", "stdout", "stderr"} {
+	for _, field := range []string{"stdout", "stderr", "text", "error"} {
 		if text := r.text(field); text != "" {
 			fmt.Fprintf(&tail, "\n--- %s ---\n%s", field, text)
 			delete(rest, field)
@@ -71,7 +66,41 @@ func (r *result) describe() string {
 	return head.String() + tail.String()
 }
 
-var toolNames = regexp.MustCompile(`\b(sandbox\.run_command|workspace\.(read_text|list_files|write_text)|artifact\.(export|read))\b`)
+// outcome says what became of a command, a process or a cell.
+func (r *result) outcome() string {
+	subject, reason := "command", r.text("killed_by")
+	if r.fields["execution_count"] != nil {
+		return r.outcomeOfCell(reason)
+	} else if r.fields["process_id"] != nil {
+		subject = "process"
+	}
+	switch code, ok := r.fields["exit_code"]; {
+	case reason != "":
+		return fmt.Sprintf("The %s was killed: %s.", subject, reason)
+	case r.text("state") == "running":
+		return "The process is running."
+	case ok:
+		return fmt.Sprintf("The %s exited with code %s.", subject, code)
+	}
+	return ""
+}
+
+func (r *result) outcomeOfCell(killedBy string) string {
+	outcome := "The cell ran to its end."
+	if killedBy != "" {
+		outcome = fmt.Sprintf("The cell was stopped: %s.", killedBy)
+	} else if r.text("error") != "" {
+		outcome = "The cell failed."
+	}
+	if string(r.fields["state_lost"]) == "true" {
+		return outcome + " Its interpreter died, and all variables are gone."
+	} else if string(r.fields["state_fresh"]) == "true" {
+		return outcome + " It ran in a new interpreter, without the variables of earlier cells."
+	}
+	return outcome
+}
+
+var toolNames = regexp.MustCompile(`\b(sandbox\.(run_(command|cell)|(start|read|write|stop)_process|list_processes)|workspace\.(read_text|list_files|write_text)|artifact\.(export|read))\b`)
 
 // failure has no structured content, which would have to fit the tool's schema.
 func failure(err error) *sdk.CallToolResult {
