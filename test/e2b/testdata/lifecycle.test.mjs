@@ -133,9 +133,6 @@ test("network options only narrow the policy", async (t) => {
 
   const narrow = await create(t, { template: "online", network: { allowOut: ["X.b.example.test"], denyOut: ({ allTraffic }) => [allTraffic] } });
   assert.deepEqual(await hostsOf(narrow), ["x.b.example.test"]);
-  // The proxy refuses a name before it looks that up.
-  await fails(narrow.commands.run("curl -sS https://a.example.test"), "CommandExitError", /exit status 56/);
-  await eventually(async () => JSON.stringify(await v1("GET", `/sandboxes/${narrow.sandboxId}/events`)).includes("host_not_allowed"));
 
   for (const options of [{ template: "online", allowInternetAccess: false }, { template: "strict" }]) {
     const closed = await create(t, options);

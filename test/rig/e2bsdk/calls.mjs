@@ -23,7 +23,7 @@ function methodsCalled(script) {
 process.on("exit", () => {
   session.post("Profiler.takePreciseCoverage", (error, coverage) => {
     if (error) throw error;
-    const sdks = coverage.result.filter(({ url }) => /\/(e2b|code-interpreter)\/dist\/index\.mjs$/.test(url));
+    const sdks = coverage.result.filter(({ url }) => /\/(e2b|code-interpreter)\/dist\/index\.m?js$/.test(url));
     note({ called: sdks.flatMap(methodsCalled) });
   });
 });
