@@ -50,6 +50,9 @@ type Service struct {
 	activity *activity
 	// output is the memory for commands' output, which is held until each result.
 	output *budget.Budget
+	// watches is the memory for the snapshots of watched directories.
+	watches   *budget.Budget
+	toolTurns turns
 
 	// life bounds the work that outlasts its caller.
 	life    context.Context
@@ -59,7 +62,7 @@ type Service struct {
 // New returns the service. Its owner must call [Service.SaveActivity],
 // [Service.Tend] and [Service.Sweep] at intervals.
 func New(config Config) *Service {
-	s := &Service{config: config, db: config.Store, activity: newActivity(), output: budget.New(2 * sandbox.MaxOutputBytes)}
+	s := &Service{config: config, db: config.Store, activity: newActivity(), output: budget.New(2 * sandbox.MaxOutputBytes), watches: budget.New(watchBytes)}
 	s.life, s.endLife = context.WithCancel(context.Background())
 	return s
 }
