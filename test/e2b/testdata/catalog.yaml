@@ -28,3 +28,22 @@ kind: Configuration
 name: strict
 class: small
 policy: strict
+---
+kind: Class
+name: cramped
+limits: {memory_bytes: 256MiB, workspace_bytes: 16MiB, temporary_bytes: 8MiB}
+---
+kind: Configuration
+name: cramped
+class: cramped
+policy: interactive
+---
+kind: Policy
+name: capped
+process: {background: true}
+filesystem: {upload_bytes: 1MiB, download_bytes: 2MiB}
+---
+kind: Configuration
+name: capped
+class: small
+policy: capped
