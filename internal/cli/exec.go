@@ -54,16 +54,20 @@ killed it, and 125 when Glovebox itself failed.`,
 		f.timeout, err = parseTimeout(text)
 		return err
 	})
-	flags.Func("workdir", "start in the folder `DIR` of the workspace", func(text string) error {
-		folder, err := parseWorkspacePath(text)
-		f.workdir = folder.path
-		_, empty := parseText[string](text)
-		return errors.Join(empty, err)
-	})
+	workdirFlag(flags, &f.workdir)
 	flags.BoolVar(&f.network, "network", false, "let the command reach what the sandbox's policy allows")
 	flags.BoolVar(&f.packageInstall, "package-install", false, "let it reach the package registries that the policy allows, too")
 	return onServer(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		return f.exec(ctx, c, sandboxNamed(c, args[0]), flags.Args())
+	})
+}
+
+func workdirFlag(flags *pflag.FlagSet, into *string) {
+	flags.Func("workdir", "start in the folder `DIR` of the workspace", func(text string) error {
+		folder, err := parseWorkspacePath(text)
+		*into = folder.path
+		_, empty := parseText[string](text)
+		return errors.Join(empty, err)
 	})
 }
 

@@ -18,7 +18,7 @@ import (
 func newSandboxCommand() *cobra.Command {
 	group := commandGroup("sandbox", "Use a server's sandboxes")
 	group.Long = "Use a server's sandboxes.\n\nSANDBOX is a sandbox's id, or " + conversationPrefix + "ID for the sandbox of a conversation."
-	group.AddCommand(newCreateCommand(), newListCommand(), newExecCommand(), newCopyCommand(), onServer(&cobra.Command{
+	group.AddCommand(newCreateCommand(), newListCommand(), newExecCommand(), newShellCommand(), newCopyCommand(), onServer(&cobra.Command{
 		Use: "delete SANDBOX...", Aliases: []string{"rm"}, Short: "Destroy sandboxes, and their workspaces", Args: rangeArgs(1, math.MaxInt),
 	}, deleteSandboxes))
 	return group
