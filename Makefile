@@ -44,7 +44,7 @@ test: test-setup ## Run the tests, installing what they need (uses sudo)
 	$(GO_TEST) $(ALONE:%=./test/%)
 
 # The tests that every driver must pass unchanged. Docker shares the host's kernel, and is excused from gate 8.
-CONTRACT := TestEnvironmentContract|TestWorkspaceContract|TestHomeUserLeadsToTheWorkspace
+CONTRACT := TestEnvironmentContract|TestBackgroundContract|TestWorkspaceContract|TestHomeUserLeadsToTheWorkspace
 GATES := TestNoCredentialReaches|TestNetworkDenied|TestEgressAllowlisted|TestLimitsEnforced|TestWorkspaceIsolated
 
 test-microvm: GATES := $(GATES)|TestEscapeDenied

@@ -9,6 +9,9 @@ import (
 )
 
 func main() {
+	if exitCode, asked := guest.Tool(os.Args[1:]); asked {
+		os.Exit(exitCode)
+	}
 	if err := guest.Main(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "glovebox-guest:", err)
 		os.Exit(1)

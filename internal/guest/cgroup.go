@@ -2,8 +2,9 @@ package guest
 
 import (
 	"errors"
+	"fmt"
 	"os"
-	"path/filepath"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -13,51 +14,121 @@ import (
 
 const (
 	cgroupRoot = "/sys/fs/cgroup"
+	// commandsCgroup is above the cgroup of each command and process, and has the limits that they share.
+	commandsCgroup = cgroupRoot + "/commands"
 	// controllers are those that a cgroup hands down.
 	controllers = "+memory +pids"
 )
 
+var (
+	currentTasks  = counter{file: "pids.current"}
+	currentMemory = counter{file: "memory.current"}
+)
+
 func unifiedCgroups() bool { return unix.Access(cgroupRoot+"/cgroup.controllers", unix.F_OK) == nil }
 
-// cgroup is most of an enclosure, for a guest that has its kernel to itself.
+// cgroupTree is most of the limits of a guest that has its kernel to itself.
+type cgroupTree struct {
+	// fd is that of [commandsCgroup], once the first bundle has made it.
+	fd       int
+	bundle   guestwire.Bundle
+	children []*cgroup
+	// closed counts those that have gone.
+	closed int64
+}
+
+func (t *cgroupTree) apply(bundle guestwire.Bundle) (err error) {
+	if t.fd == 0 {
+		if err := errors.Join(writeSetting(cgroupRoot+"/cgroup.subtree_control", controllers), os.Mkdir(commandsCgroup, 0o755)); err != nil {
+			return err
+		}
+		if err := writeSetting(commandsCgroup+"/cgroup.subtree_control", controllers); err != nil {
+			return err
+		}
+	} else if bundle.MemoryBytes == t.bundle.MemoryBytes && bundle.PIDsMax == t.bundle.PIDsMax {
+		return nil
+	} else {
+		unix.Close(t.fd)
+	}
+	t.bundle = bundle
+	t.fd, err = t.limit(commandsCgroup)
+	return err
+}
+
+// limit sets a cgroup's limits, and opens it. gVisor doesn't enforce memory.max,
+// and a child's limits add nothing to its parent's, but runtimes size themselves by both.
+func (t *cgroupTree) limit(path string) (fd int, err error) {
+	if err := errors.Join(writeSetting(path+"/pids.max", t.bundle.PIDsMax), writeSetting(path+"/memory.max", t.bundle.MemoryBytes)); err != nil {
+		return 0, err
+	}
+	return unix.Open(path, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+}
+
+func (t *cgroupTree) newChild(serial int64) (_ *cgroup, err error) {
+	c := &cgroup{tree: t, path: fmt.Sprintf("%s/%d", commandsCgroup, serial)}
+	if err := os.Mkdir(c.path, 0o755); err != nil {
+		return nil, err
+	}
+	if c.fd, err = t.limit(c.path); err != nil {
+		return nil, errors.Join(err, unix.Rmdir(c.path))
+	}
+	t.children = append(t.children, c)
+	return c, nil
+}
+
+// sum adds up a counter of the children.
+func (t *cgroupTree) sum(what counter) (total int64, _ error) {
+	for _, c := range t.children {
+		value, err := what.read(c.fd)
+		if err != nil {
+			return 0, err
+		}
+		total += value
+	}
+	return total, nil
+}
+
+// cgroup is the enclosure in such a tree.
 type cgroup struct {
+	tree *cgroupTree
 	path string
 	fd   int
 }
 
-func newCgroup(name string, bundle guestwire.Bundle) (*cgroup, error) {
-	c := &cgroup{path: filepath.Join(cgroupRoot, name)}
-	if err := os.Mkdir(c.path, 0o755); err != nil {
-		return nil, err
-	}
-	// gVisor doesn't enforce memory.max, but runtimes size their heaps by it.
-	err := errors.Join(writeSetting(c.path+"/pids.max", bundle.PIDsMax), writeSetting(c.path+"/memory.max", bundle.MemoryBytes))
-	if err == nil {
-		c.fd, err = unix.Open(c.path, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	}
-	if err != nil {
-		return nil, errors.Join(err, unix.Rmdir(c.path))
-	}
-	return c, nil
+func (c *cgroup) spawn(s *spawner, program string, argv []string, attributes *syscall.ProcAttr) (child, error) {
+	attributes.Sys.UseCgroupFD, attributes.Sys.CgroupFD = true, c.fd
+	return s.spawn(program, argv, attributes)
 }
 
-func (c *cgroup) admit(process *syscall.SysProcAttr) {
-	process.UseCgroupFD, process.CgroupFD = true, c.fd
-}
-
-func (c *cgroup) refusal() (guestwire.Breach, error) {
-	if refused, err := refusedForks.read(c.fd); err != nil || refused == 0 {
-		return "", err
+func (c *cgroup) share(of guestwire.Breach) (int64, error) {
+	if of == guestwire.BreachPIDs {
+		return currentTasks.read(c.fd)
 	}
-	return guestwire.BreachPIDs, nil
+	return currentMemory.read(c.fd)
 }
 
-func (c *cgroup) remove() error {
+func (c *cgroup) isEmpty() (bool, error) {
+	tasks, err := currentTasks.read(c.fd)
+	return tasks == 0, err
+}
+
+func (c *cgroup) empty() error {
+	return retrying(func() (bool, error) {
+		if done, err := c.isEmpty(); done || err != nil {
+			return done, err
+		}
+		return false, writeSetting(c.path+"/cgroup.kill", 1)
+	})
+}
+
+func (c *cgroup) close() error {
 	defer unix.Close(c.fd)
+	c.tree.children = slices.DeleteFunc(c.tree.children, func(other *cgroup) bool { return other == c })
+	c.tree.closed++
 	return retrying(func() (bool, error) {
 		if err := unix.Rmdir(c.path); !errors.Is(err, unix.EBUSY) {
 			return true, err
 		}
-		return false, writeSetting(c.path+"/cgroup.kill", 1)
+		return false, nil
 	})
 }

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,7 +27,7 @@ func inContainer() (p platform, err error) {
 		return p, err
 	}
 	// The workspace is the host's own mount, so no cache stands between them.
-	p = platform{user: ownUser, enclose: newWholeContainer, refresh: func(string) {}}
+	p = platform{user: ownUser, limits: &containerLimits{}, refresh: func(string) {}}
 	if p.stream, err = inherit(0, 1); err != nil {
 		return p, err
 	}
@@ -65,7 +64,7 @@ type containerCounters struct {
 
 var (
 	unifiedCounters = containerCounters{
-		counter{file: "pids.current"},
+		currentTasks,
 		refusedForks,
 		counter{"memory.stat", "anon "},
 		counter{"memory.stat", "shmem "},
@@ -85,92 +84,77 @@ type usage struct {
 	tasks, refusedForks, anonymousBytes, sharedBytes, oomKills int64
 }
 
-// wholeContainer is the enclosure of a guest that can make no cgroup: every
-// process but the guest is the command's.
-type wholeContainer struct {
+// containerLimits are those of a guest that can make no cgroup: all that the
+// container's own counts, beyond the guest's share, is against the limits.
+type containerLimits struct {
+	herds
 	containerCounters
+	// capped is for a container whose cgroup the guest may write, and must: a pod's spec has no limit on tasks.
+	capped bool
 	fd     int
 	bundle guestwire.Bundle
-	// before is the guest's own share, and what earlier commands ran into.
-	before usage
-}
-
-func newWholeContainer(_ string, bundle guestwire.Bundle) (enclosure, error) {
-	return openContainer(bundle)
-}
-
-func openContainer(bundle guestwire.Bundle) (_ *wholeContainer, err error) {
-	c := &wholeContainer{containerCounters: legacyCounters, bundle: bundle}
-	if unifiedCgroups() {
-		c.containerCounters = unifiedCounters
-	}
-	if c.fd, err = unix.Open(cgroupRoot, unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
-		return nil, fmt.Errorf("opening the container's cgroup: %w", err)
-	}
-	if c.before, err = c.read(); err != nil {
-		return nil, errors.Join(err, unix.Close(c.fd))
-	}
-	return c, nil
-}
-
-func (c *wholeContainer) read() (now usage, err error) {
-	read := func(what counter) int64 {
-		value, readErr := what.read(c.fd)
-		err = errors.Join(err, readErr)
-		return value
-	}
-	now = usage{read(c.tasks), read(c.refusedForks), read(c.anonymousBytes), read(c.sharedBytes), read(c.oomKills)}
-	return now, err
-}
-
-func (*wholeContainer) admit(*syscall.SysProcAttr) {}
-
-func (*wholeContainer) nextReading() time.Duration { return meterInterval }
-
-func (c *wholeContainer) breach() (guestwire.Breach, error) {
-	now, err := c.read()
-	switch {
-	case err != nil:
-		return "", err
-	case now.refusedForks > c.before.refusedForks, now.tasks-c.before.tasks > c.bundle.PIDsMax:
-		return guestwire.BreachPIDs, nil
-	case now.oomKills > c.before.oomKills, now.anonymousBytes-c.before.anonymousBytes+now.sharedBytes > c.bundle.MemoryBytes:
-		return guestwire.BreachMemory, nil
-	}
-	return "", nil
-}
-
-func (c *wholeContainer) refusal() (guestwire.Breach, error) { return c.breach() }
-
-func (c *wholeContainer) remove() error {
-	defer unix.Close(c.fd)
-	return retrying(func() (bool, error) {
-		// To every process but us, zombies too.
-		err := unix.Kill(-1, unix.SIGKILL)
-		if errors.Is(err, unix.ESRCH) {
-			return true, nil
-		}
-		return false, err
-	})
+	// own is the guest's share.
+	own          usage
+	kills, forks rising
 }
 
 // spareTasks keeps a kernel's cap on tasks above the one that is metered, for the guest's own threads.
 const spareTasks = 16
 
-// newCappedContainer is for a container whose cgroup the guest may write, and must:
-// a pod's spec has no limit on tasks.
-func newCappedContainer(_ string, bundle guestwire.Bundle) (enclosure, error) {
-	c, err := openContainer(bundle)
-	if err != nil {
-		return nil, err
+func (l *containerLimits) apply(bundle guestwire.Bundle) (err error) {
+	if l.fd <= 0 {
+		if l.containerCounters = legacyCounters; unifiedCgroups() {
+			l.containerCounters = unifiedCounters
+		}
+		if l.fd, err = unix.Open(cgroupRoot, unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
+			return fmt.Errorf("opening the container's cgroup: %w", err)
+		}
 	}
-	err = writeSetting(filepath.Join(cgroupRoot, filepath.Dir(c.tasks.file), "pids.max"), c.before.tasks+bundle.PIDsMax+spareTasks)
+	if l.own, err = l.read(); err != nil {
+		return err
+	}
+	l.bundle, l.kills, l.forks = bundle, rising(l.own.oomKills), rising(l.own.refusedForks)
+	if !l.capped {
+		return nil
+	}
+	err = writeSetting(filepath.Join(cgroupRoot, filepath.Dir(l.tasks.file), "pids.max"), l.own.tasks+bundle.PIDsMax+spareTasks)
 	if err == nil && unifiedCgroups() {
 		// At the pod's own limit, which is higher, the kernel would kill the guest too.
-		err = writeSetting(cgroupRoot+"/memory.max", c.before.anonymousBytes+bundle.MemoryBytes*3/2)
+		err = writeSetting(cgroupRoot+"/memory.max", l.own.anonymousBytes+bundle.MemoryBytes*3/2)
 	}
-	if err != nil {
-		return nil, errors.Join(err, unix.Close(c.fd))
-	}
-	return c, nil
+	return err
 }
+
+func (l *containerLimits) read() (now usage, err error) {
+	read := func(what counter) int64 {
+		value, readErr := what.read(l.fd)
+		err = errors.Join(err, readErr)
+		return value
+	}
+	now = usage{read(l.tasks), read(l.refusedForks), read(l.anonymousBytes), read(l.sharedBytes), read(l.oomKills)}
+	return now, err
+}
+
+// Here a kernel that runs out may kill the guest, so even an idle process is watched closely.
+func (*containerLimits) nextReading(onlyBackground bool) time.Duration {
+	if onlyBackground {
+		return 2 * meterInterval
+	}
+	return meterInterval
+}
+
+func (l *containerLimits) breach() (guestwire.Breach, error) {
+	now, err := l.read()
+	if err != nil {
+		return "", err
+	}
+	switch killed, refused := l.kills.to(now.oomKills), l.forks.to(now.refusedForks); {
+	case refused, now.tasks-l.own.tasks > l.bundle.PIDsMax:
+		return guestwire.BreachPIDs, nil
+	case killed, now.anonymousBytes-l.own.anonymousBytes+now.sharedBytes > l.bundle.MemoryBytes:
+		return guestwire.BreachMemory, nil
+	}
+	return "", nil
+}
+
+func (l *containerLimits) refusal() (guestwire.Breach, error) { return l.breach() }

@@ -12,23 +12,56 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
-// meterInterval is the usual time between two readings of a command's use.
+// meterInterval is the usual time between two readings of the sandbox's use.
 const meterInterval = 10 * time.Millisecond
+
+// limits is how one platform holds all that runs to the sandbox's limits. The
+// [meter] makes one call at a time.
+type limits interface {
+	// apply is called while nothing runs, before something does.
+	apply(guestwire.Bundle) error
+	enclose(serial int64, background bool) (enclosure, error)
+	// breach names the limit that all together have passed, if any.
+	breach() (guestwire.Breach, error)
+	// nextReading says how soon to ask again. While only background processes run,
+	// which may be for hours, that is as late as is safe.
+	nextReading(onlyBackground bool) time.Duration
+	// refusal is the cheap part of breach: it names the limit that the kernel has
+	// held anything to since either was last called.
+	refusal() (guestwire.Breach, error)
+}
 
 // enclosure holds all the processes of one command, however they detach themselves.
 type enclosure interface {
-	// admit makes a new process start inside.
-	admit(*syscall.SysProcAttr)
-	// breach names the limit that the command has passed, if any.
-	breach() (guestwire.Breach, error)
-	// nextReading says how soon to ask again.
-	nextReading() time.Duration
-	// refusal names the limit that the kernel has held the command to, if any.
-	// That often ends a program before the next reading.
-	refusal() (guestwire.Breach, error)
-	// remove kills every process, and returns once they are gone. It has no
+	// spawn starts the first of them.
+	spawn(s *spawner, program string, argv []string, attributes *syscall.ProcAttr) (child, error)
+	// share measures its use of what a limit is on, to compare with the others'.
+	share(of guestwire.Breach) (int64, error)
+	isEmpty() (bool, error)
+	// empty kills every process, and returns once they are gone. It has no
 	// deadline of its own: the node stops a sandbox that takes too long.
-	remove() error
+	empty() error
+	// close follows empty. Like share, it is one of the meter's calls.
+	close() error
+}
+
+// rising is the last reading of a count of refusals.
+type rising int64
+
+// to takes a new reading, and reports whether it is higher.
+func (r *rising) to(now int64) (rose bool) {
+	rose, *r = now > int64(*r), rising(now)
+	return rose
+}
+
+func refusalOf(oomKill, refusedFork bool) guestwire.Breach {
+	switch {
+	case oomKill:
+		return guestwire.BreachMemory
+	case refusedFork:
+		return guestwire.BreachPIDs
+	}
+	return ""
 }
 
 // retrying calls attempt, ever less often, until it is done or fails.

@@ -22,82 +22,98 @@ func onGVisor(args []string) (p platform, err error) {
 		return p, err
 	}
 	// The lookup is the point, whatever it finds.
-	p = platform{user: int(user), ownCgroups: true, enclose: newMeteredCgroup, refresh: func(path string) { _, _ = os.Stat(path) }}
+	p = platform{user: int(user), ownCgroups: true, limits: &gvisorLimits{}, refresh: func(path string) { _, _ = os.Stat(path) }}
 	p.stream, err = inherit(3, 4)
 	return p, err
 }
 
-// meteredCgroup is the enclosure on gVisor, which leaves memory to the guest.
-type meteredCgroup struct {
-	*cgroup
-	memoryLimit int64
-	// inheritedScratch is the memory that earlier commands left in files.
+// gvisorLimits are those on gVisor, which leaves memory to the guest.
+type gvisorLimits struct {
+	cgroupTree
+	forks rising
+	// inheritedScratch is at least the memory that those who have ended left in files.
 	inheritedScratch int64
+	// closedThen is how many had ended when that was measured.
+	closedThen int64
 	// headroom is the least memory that was left at the last reading.
 	headroom int64
 }
 
-func newMeteredCgroup(name string, bundle guestwire.Bundle) (enclosure, error) {
-	scratch, err := scratchBytes()
-	if err != nil {
-		return nil, err
+func (l *gvisorLimits) apply(bundle guestwire.Bundle) (err error) {
+	if err := l.cgroupTree.apply(bundle); err != nil {
+		return err
 	}
-	group, err := newCgroup(name, bundle)
-	return &meteredCgroup{cgroup: group, memoryLimit: bundle.MemoryBytes, inheritedScratch: scratch}, err
+	if l.inheritedScratch, err = scratchBytes(); err == nil {
+		_, err = l.refusal()
+	}
+	l.closedThen = l.closed
+	return err
 }
 
-func (c *meteredCgroup) breach() (guestwire.Breach, error) {
-	if refused, err := c.refusal(); err != nil || refused != "" {
+func (l *gvisorLimits) enclose(serial int64, _ bool) (enclosure, error) { return l.newChild(serial) }
+
+func (l *gvisorLimits) refusal() (guestwire.Breach, error) {
+	forks, err := refusedForks.read(l.fd)
+	return refusalOf(false, err == nil && l.forks.to(forks)), err
+}
+
+func (l *gvisorLimits) breach() (guestwire.Breach, error) {
+	if refused, err := l.refusal(); err != nil || refused != "" {
 		return refused, err
 	}
-	if over, err := c.overMemory(); err != nil || !over {
-		return "", err
-	}
-	return guestwire.BreachMemory, nil
+	over, err := l.overMemory()
+	return refusalOf(err == nil && over, false), err
 }
 
 // A reading costs the host about a millisecond, so the guest takes them more
 // often the nearer a command is to its limit: always soon enough that one
 // touching memory at full speed is killed here, before the host kills the sandbox.
 const (
-	relaxedMeterInterval  = 50 * time.Millisecond
-	fastestBytesPerSecond = 4 << 30
+	relaxedMeterInterval    = 50 * time.Millisecond
+	backgroundMeterInterval = 500 * time.Millisecond
+	fastestBytesPerSecond   = 4 << 30
 )
 
-func (c *meteredCgroup) nextReading() time.Duration {
-	toLimit := time.Duration(float64(c.headroom) / fastestBytesPerSecond * float64(time.Second))
-	return min(max(toLimit, meterInterval), relaxedMeterInterval)
+func (l *gvisorLimits) nextReading(onlyBackground bool) time.Duration {
+	toLimit := max(time.Duration(float64(l.headroom)/fastestBytesPerSecond*float64(time.Second)), meterInterval)
+	if onlyBackground {
+		return min(toLimit, backgroundMeterInterval)
+	}
+	return min(toLimit, relaxedMeterInterval)
 }
 
-// overMemory reports whether the command holds more than its limit in memory
+// overMemory reports whether all that runs holds more than the limit in memory
 // that can't be reclaimed. No one counter says that. Each of these three counts
-// too much, in its own way, so the command is over only if all of them are.
-func (c *meteredCgroup) overMemory() (bool, error) {
+// too much, in its own way, so it is over only if all of them are.
+func (l *gvisorLimits) overMemory() (bool, error) {
+	limit := l.bundle.MemoryBytes
 	// This is the cheap one: the others make gVisor scan its pages.
 	var system unix.Sysinfo_t
 	if err := unix.Sysinfo(&system); err != nil {
 		return false, err
 	}
-	c.headroom = c.memoryLimit - int64(system.Totalram-system.Freeram)*int64(system.Unit)
-	if system.Freeram > 0 && c.headroom >= 0 {
+	l.headroom = limit - int64(system.Totalram-system.Freeram)*int64(system.Unit)
+	if system.Freeram > 0 && l.headroom >= 0 {
 		return false, nil
 	}
 
-	// The command's own, with files that it has mapped, which Linux would evict.
-	used, err := counter{file: "memory.current"}.read(c.fd)
+	// Their own, with files that they have mapped, which Linux would evict.
+	used, err := l.sum(currentMemory)
 	if err != nil {
 		return false, err
 	}
 	scratch, err := scratchBytes()
-	// It may have deleted what it inherited.
-	c.inheritedScratch = min(c.inheritedScratch, scratch)
-	if err != nil || used+c.inheritedScratch <= c.memoryLimit {
+	// They may have deleted what they inherited, or inherited more.
+	if scratch < l.inheritedScratch || l.closed != l.closedThen {
+		l.inheritedScratch, l.closedThen = scratch, l.closed
+	}
+	if err != nil || used+l.inheritedScratch <= limit {
 		return false, err
 	}
 
 	// Without mapped files, but with the guest itself.
 	anonymous, err := anonymousBytes()
-	return anonymous > c.memoryLimit, err
+	return anonymous > limit, err
 }
 
 // scratchBytes measures the files that live in memory.

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/glovebox-sh/glovebox/internal/guest/filetool"
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
@@ -21,9 +22,8 @@ import (
 type platform struct {
 	stream io.ReadWriteCloser
 	// user is the uid and gid of commands, or ownUser.
-	user int
-	// enclose returns the enclosure for a new command.
-	enclose func(name string, bundle guestwire.Bundle) (enclosure, error)
+	user   int
+	limits limits
 	// refresh makes the kernel let go of a file that the node has deleted or replaced.
 	refresh func(path string)
 	// ownCgroups says that commands are cloned into cgroups, on a kernel that is ours alone.
@@ -36,6 +36,24 @@ type platform struct {
 const ownUser = -1
 
 var errOutsideSandbox = errors.New("this program runs only inside a sandbox; try `glovebox run -- PROGRAM`")
+
+// How the guest starts its own program, as a process like any other.
+const (
+	ownProgram      = "/proc/self/exe"
+	guestName       = "glovebox-guest"
+	fileToolCommand = "files"
+)
+
+// Tool runs the guest's program as one of its own processes, if the arguments ask for that.
+func Tool(args []string) (exitCode int, asked bool) {
+	switch {
+	case len(args) > 0 && args[0] == fileToolCommand:
+		return filetool.Main(args[1:]), true
+	case len(args) > 3 && args[0] == markCommand:
+		return becomeMarked(args[1:]), true
+	}
+	return 0, false
+}
 
 // Main serves the node until it closes the stream.
 func Main(args []string) error {

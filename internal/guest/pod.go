@@ -28,10 +28,10 @@ func inPod(args []string) (p platform, err error) {
 	var listener net.Listener
 	if len(args) == 2 {
 		listener, err = inheritListener(args[1])
-		p.enclose = newCappedContainer
+		p.limits = &containerLimits{capped: true}
 	} else {
 		listener, err = leaveNetwork(told)
-		p.enclose, p.noLoopback = newWholeContainer, true
+		p.limits, p.noLoopback = &containerLimits{}, true
 	}
 	if err != nil {
 		return p, err
@@ -40,7 +40,7 @@ func inPod(args []string) (p platform, err error) {
 		if p.noLoopback {
 			return p, errors.New("under gVisor the guest needs CAP_SYS_ADMIN, which reaches only gVisor's kernel; let the namespace's pods add it")
 		}
-		p.enclose, p.ownCgroups = newMeteredCgroup, true
+		p.limits, p.ownCgroups = &gvisorLimits{}, true
 	} else {
 		startSpareThreads()
 	}
@@ -99,7 +99,7 @@ func startAgain(listener *net.UnixListener) error {
 		return err
 	}
 	// The pod's variables are the image's, and some steer Go's runtime.
-	return unix.Exec("/proc/self/exe", append(os.Args, fmt.Sprint(file.Fd())), nil)
+	return unix.Exec(ownProgram, append(os.Args, fmt.Sprint(file.Fd())), nil)
 }
 
 func inheritListener(descriptor string) (net.Listener, error) {
@@ -114,7 +114,7 @@ func inheritListener(descriptor string) (net.Listener, error) {
 
 // install copies this program, for a container of another image to run.
 func install(path string) error {
-	program, err := os.ReadFile("/proc/self/exe")
+	program, err := os.ReadFile(ownProgram)
 	if err != nil {
 		return err
 	}

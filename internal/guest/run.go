@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"sync/atomic"
+	"os"
 	"syscall"
-	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
@@ -19,94 +17,114 @@ const (
 	exitSignalled     = 128
 )
 
-// runner runs commands on one platform.
+// runner runs commands and processes on one platform.
 type runner struct {
 	platform
 	spawner *spawner
-	serial  atomic.Int64
+	meter   *meter
 }
 
 func newRunner(p platform) *runner {
-	return &runner{platform: p, spawner: newSpawner()}
+	return &runner{platform: p, spawner: newSpawner(), meter: &meter{limits: p.limits}}
 }
 
-func (r *runner) run(ctx context.Context, request guestwire.Request, stdin <-chan io.ReadCloser, out *guestwire.Stream) (guestwire.Result, error) {
-	if err := r.spawner.confine(request.Bundle.Syscalls, r.platform); err != nil {
+// running is a job that has its streams and its enclosure.
+type running struct {
+	*runner
+	job
+	pipes *stdio
+	seat  *seat
+}
+
+func (r *runner) run(ctx context.Context, j job) (guestwire.Result, error) {
+	if err := r.spawner.confine(j.Bundle.Syscalls, r.platform); err != nil {
 		return guestwire.Result{}, err
 	}
-	pipes, err := openStdio(r.user, stdin, out)
-	if err != nil {
+	// The node has checked a command's. Later, ENOENT could as well mean the program.
+	if j.Background != nil {
+		if info, err := os.Stat(j.Directory); err != nil || !info.IsDir() {
+			return guestwire.Result{NoDirectory: true}, nil //nolint:nilerr // The caller's mistake, and not ours.
+		}
+	}
+	pipes, err := openStdio(r.user, j)
+	if err != nil && j.Background != nil {
+		// The sandbox's processes may have used up its terminals, which must not end it.
+		code, message := describeStartFailure(j.Argv[0], fmt.Errorf("opening its streams: %s", err.Error()))
+		return guestwire.Result{ExitCode: code}, j.out.SendRaw(guestwire.FrameStderr, []byte(message))
+	} else if err != nil {
 		return guestwire.Result{}, err
 	}
 	defer pipes.finish()
-	group, err := r.enclose(fmt.Sprintf("command-%d", r.serial.Add(1)), request.Bundle)
+	seat, err := r.meter.enter(j.Request)
 	if err != nil {
 		return guestwire.Result{}, err
 	}
-
-	var result guestwire.Result
-	exited, startErr := r.start(request, pipes, group)
-	if startErr != nil {
-		var message string
-		result.ExitCode, message = describeStartFailure(request.Argv[0], startErr)
-		pipes.report(message)
-	}
-	pipes.closeCommandEnds()
-	if startErr == nil {
-		result, err = supervise(ctx, exited, group)
-	}
+	result, err := running{r, j, pipes, seat}.toEnd(ctx)
 	// Before the deferred drain, so that no process is left to write more.
-	return result, errors.Join(err, group.remove())
+	return result, errors.Join(err, r.meter.leave(seat))
 }
 
-func (r *runner) start(request guestwire.Request, pipes *stdio, group enclosure) (<-chan syscall.WaitStatus, error) {
-	program, err := findProgram(request.Argv[0], request.Environment, commandControlled)
+func (r running) toEnd(ctx context.Context) (guestwire.Result, error) {
+	program, err := r.start()
 	if err != nil {
-		return nil, err
+		code, message := describeStartFailure(r.Argv[0], err)
+		r.pipes.report(message)
+		return r.exited(code)
 	}
-	process := &syscall.SysProcAttr{Setsid: true}
+	r.pipes.closeCommandEnds()
+	if r.Background != nil {
+		return r.superviseProcess(ctx, program)
+	}
+	return r.supervise(ctx, program)
+}
+
+func (r running) start() (_ child, err error) {
+	program, argv := ownProgram, r.Argv
+	if r.Background != nil && r.Background.FileTool {
+		argv = append([]string{guestName, fileToolCommand}, argv[1:]...)
+	} else if program, err = findProgram(argv[0], r.Environment, commandControlled); err != nil {
+		return child{}, err
+	}
+	process := &syscall.SysProcAttr{Setsid: true, Setctty: r.pipes.terminal != nil}
 	if r.user != ownUser {
 		process.Credential = &syscall.Credential{Uid: uint32(r.user), Gid: uint32(r.user)}
 	}
-	group.admit(process)
-	return r.spawner.spawn(program, request.Argv, &syscall.ProcAttr{Dir: request.Directory, Env: request.Environment, Files: pipes.commandFDs(), Sys: process})
+	return r.seat.spawn(r.spawner, program, argv, &syscall.ProcAttr{Dir: r.Directory, Env: r.Environment, Files: r.pipes.commandFDs(), Sys: process})
 }
 
 func describeStartFailure(program string, err error) (uint8, string) {
 	switch {
 	case errors.Is(err, errNotOnPath):
-		return exitNotFound, fmt.Sprintf("glovebox: %q: command not found in the image\n", program)
+		return exitNotFound, fmt.Sprintf("glovebox: %.4096q: command not found in the image\n", program)
 	case errors.Is(err, syscall.ENOENT):
-		return exitNotFound, fmt.Sprintf("glovebox: %q: no such file, or its interpreter is missing\n", program)
+		return exitNotFound, fmt.Sprintf("glovebox: %.4096q: no such file, or its interpreter is missing\n", program)
 	default:
-		return exitCannotExecute, fmt.Sprintf("glovebox: %q: cannot execute: %v\n", program, err)
+		return exitCannotExecute, fmt.Sprintf("glovebox: %.4096q: cannot execute: %v\n", program, err)
 	}
 }
 
-// supervise returns when the command must end: its first process has exited,
-// the node asked for a kill, or it breached a limit.
-func supervise(ctx context.Context, exited <-chan syscall.WaitStatus, group enclosure) (guestwire.Result, error) {
-	meter := time.NewTimer(meterInterval)
-	defer meter.Stop()
-	killed := guestwire.Result{ExitCode: exitSignalled + uint8(syscall.SIGKILL)}
-	for {
-		select {
-		case <-ctx.Done():
-			return killed, nil
-		case <-meter.C:
-			var err error
-			if killed.Breach, err = group.breach(); err != nil || killed.Breach != "" {
-				return killed, err
-			}
-			meter.Reset(group.nextReading())
-		case status := <-exited:
-			result := guestwire.Result{ExitCode: uint8(status.ExitStatus())}
-			if status.Signaled() {
-				result.ExitCode = exitSignalled + uint8(status.Signal())
-			}
-			var err error
-			result.Breach, err = group.refusal()
-			return result, err
+// killed is the result of what the guest has killed.
+func killed(v verdict) (guestwire.Result, error) {
+	return guestwire.Result{ExitCode: exitSignalled + uint8(syscall.SIGKILL), Breach: v.breach}, v.err
+}
+
+func (r running) exited(code uint8) (guestwire.Result, error) {
+	v := r.meter.settle(r.seat, code != 0)
+	return guestwire.Result{ExitCode: code, Breach: v.breach}, v.err
+}
+
+// supervise returns when the program has exited, the node asked for a kill, or it
+// breached a limit.
+func (r running) supervise(ctx context.Context, program child) (guestwire.Result, error) {
+	select {
+	case <-ctx.Done():
+		return killed(verdict{})
+	case <-r.seat.condemned:
+		return killed(r.seat.verdict)
+	case status := <-program.exited:
+		if status.Signaled() {
+			return r.exited(exitSignalled + uint8(status.Signal()))
 		}
+		return r.exited(uint8(status.ExitStatus()))
 	}
 }

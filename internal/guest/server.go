@@ -13,9 +13,18 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
-// runFunc runs an accepted request to its end. Ending ctx kills the command.
-// If the request announced input, stdin yields it once, or is closed.
-type runFunc func(ctx context.Context, request guestwire.Request, stdin <-chan io.ReadCloser, out *guestwire.Stream) (guestwire.Result, error)
+// job is an accepted request, with its streams.
+type job struct {
+	guestwire.Request
+	// stdin, if the request announced input, yields it once, or is closed.
+	stdin <-chan io.ReadCloser
+	out   *guestwire.Stream
+	// controls yields a process's Signal and Resize frames.
+	controls <-chan guestwire.Frame
+}
+
+// runFunc runs a job to its end. Ending ctx kills it.
+type runFunc func(ctx context.Context, j job) (guestwire.Result, error)
 
 // server answers the node's streams, and decides which requests to accept.
 type server struct {
@@ -116,13 +125,22 @@ func (s *server) execute(first guestwire.Frame, stream *guestwire.Stream) error 
 	}
 	ctx, kill := context.WithCancel(context.Background())
 	defer kill()
+	controls := make(chan guestwire.Frame)
 	go func() {
-		// Kill is the only frame that may follow. Anything else, or the end of
-		// the stream, must kill the command too.
-		_, _ = stream.Receive()
-		kill()
+		// Any other frame than these, or the end of the stream, must kill as Kill does.
+		defer kill()
+		for {
+			frame, _ := stream.Receive()
+			if request.Background == nil || frame.Type != guestwire.FrameSignal && frame.Type != guestwire.FrameResize {
+				return
+			}
+			select {
+			case controls <- frame:
+			case <-ctx.Done():
+			}
+		}
 	}()
-	result, err := s.run(ctx, request, stdin, stream)
+	result, err := s.run(ctx, job{request, stdin, stream, controls})
 	// Before the result, after which the next command may want the port.
 	s.closeRelays(request.Identity)
 	if err != nil {

@@ -102,7 +102,7 @@ func newRequest(changes ...func(*guestwire.Request)) guestwire.Request {
 
 func TestAcceptance(t *testing.T) {
 	ran := make(chan string, 100)
-	n := newMockNode(t, func(_ context.Context, request guestwire.Request, _ <-chan io.ReadCloser, _ *guestwire.Stream) (guestwire.Result, error) {
+	n := newMockNode(t, func(_ context.Context, request job) (guestwire.Result, error) {
 		ran <- request.Identity.OperationID
 		return guestwire.Result{ExitCode: 7}, nil
 	})
@@ -153,7 +153,7 @@ func TestOperationIDIsForgottenOnlyOnceItHasExpired(t *testing.T) {
 }
 
 func TestAnythingFromTheNodeKills(t *testing.T) {
-	n := newMockNode(t, func(ctx context.Context, _ guestwire.Request, _ <-chan io.ReadCloser, _ *guestwire.Stream) (guestwire.Result, error) {
+	n := newMockNode(t, func(ctx context.Context, _ job) (guestwire.Result, error) {
 		<-ctx.Done()
 		return guestwire.Result{ExitCode: 137}, nil
 	})
@@ -172,11 +172,11 @@ func TestAnythingFromTheNodeKills(t *testing.T) {
 }
 
 func TestStdinGoesOnceToItsOwnCommand(t *testing.T) {
-	n := newMockNode(t, func(_ context.Context, request guestwire.Request, stdin <-chan io.ReadCloser, _ *guestwire.Stream) (guestwire.Result, error) {
+	n := newMockNode(t, func(_ context.Context, request job) (guestwire.Result, error) {
 		if request.Argv[0] == "true" {
 			return guestwire.Result{}, nil
 		}
-		input := <-stdin
+		input := <-request.stdin
 		defer input.Close()
 		size, err := io.Copy(io.Discard, input)
 		return guestwire.Result{ExitCode: uint8(size)}, err

@@ -19,6 +19,14 @@ type spawner struct {
 	mu       sync.Mutex
 	waiting  map[int]chan<- syscall.WaitStatus
 	syscalls []string
+	// reaped, unless nil, is closed when the next process is.
+	reaped chan struct{}
+}
+
+// child is a process that has started.
+type child struct {
+	pid    int
+	exited <-chan syscall.WaitStatus
 }
 
 func newSpawner() *spawner {
@@ -61,8 +69,7 @@ func (s *spawner) confine(syscalls []string, p platform) error {
 	return nil
 }
 
-// spawn starts a process, and returns a channel that yields its status.
-func (s *spawner) spawn(program string, argv []string, attributes *syscall.ProcAttr) (<-chan syscall.WaitStatus, error) {
+func (s *spawner) spawn(program string, argv []string, attributes *syscall.ProcAttr) (child, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var pid int
@@ -71,7 +78,7 @@ func (s *spawner) spawn(program string, argv []string, attributes *syscall.ProcA
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return child{}, err
 	}
 	exited := make(chan syscall.WaitStatus, 1)
 	s.waiting[pid] = exited
@@ -79,7 +86,17 @@ func (s *spawner) spawn(program string, argv []string, attributes *syscall.ProcA
 	case s.spawned <- struct{}{}:
 	default:
 	}
-	return exited, nil
+	return child{pid, exited}, nil
+}
+
+// nextReaping returns a channel that is closed when any process is next reaped.
+func (s *spawner) nextReaping() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.reaped == nil {
+		s.reaped = make(chan struct{})
+	}
+	return s.reaped
 }
 
 // reap collects orphans too, whose zombies would count against pids_max.
@@ -101,6 +118,10 @@ func (s *spawner) reap() {
 			if exited, ok := s.waiting[pid]; ok {
 				exited <- status
 				delete(s.waiting, pid)
+			}
+			if s.reaped != nil {
+				close(s.reaped)
+				s.reaped = nil
 			}
 			s.mu.Unlock()
 		}

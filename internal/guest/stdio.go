@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,34 +13,30 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
-// After a short read the relay pauses, so that a program that writes a byte at
-// a time costs a frame a millisecond and not a frame a byte.
-const (
-	shortReadBytes = 4 << 10
-	coalescePause  = time.Millisecond
-	// unpausedReads spares the first few lines of output the pause.
-	unpausedReads = 16
-)
-
 // stdio is the standard streams of one command.
 type stdio struct {
-	// commandEnds are the command's descriptors 0, 1 and 2.
+	// commandEnds are the command's descriptors, from 0.
 	commandEnds []int
 	input       *os.File
-	outputs     []*os.File
-	relays      sync.WaitGroup
+	// terminal, if there is one, is also the file of the first outlet.
+	terminal *os.File
+	outlets  []*outlet
+	relays   sync.WaitGroup
 }
 
 // openStdio makes the streams and starts to relay them. Without input, the
 // command reads /dev/null.
-func openStdio(user int, stdin <-chan io.ReadCloser, out *guestwire.Stream) (_ *stdio, err error) {
+func openStdio(user int, j job) (_ *stdio, err error) {
 	s := &stdio{}
 	defer func() {
 		if err != nil {
 			s.finish()
 		}
 	}()
-	if stdin == nil {
+	if j.Background != nil && j.Background.Terminal != nil {
+		return s, s.addTerminal(user, j)
+	}
+	if j.stdin == nil {
 		null, err := unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 		if err != nil {
 			return nil, err
@@ -49,17 +46,51 @@ func openStdio(user int, stdin <-chan io.ReadCloser, out *guestwire.Stream) (_ *
 		if s.input, err = s.addPipe(user, true); err != nil {
 			return nil, err
 		}
-		go feed(s.input, stdin)
+		go func() {
+			feed(s.input, j.stdin)
+			s.input.Close()
+		}()
 	}
-	for _, frameType := range []guestwire.FrameType{guestwire.FrameStdout, guestwire.FrameStderr} {
+	frameTypes := []guestwire.FrameType{guestwire.FrameStdout, guestwire.FrameStderr}
+	if j.Background != nil && j.Background.Channel {
+		frameTypes = append(frameTypes, guestwire.FrameChannel)
+	}
+	for _, frameType := range frameTypes {
 		pipe, err := s.addPipe(user, false)
+		if err == nil {
+			err = s.addOutlet(pipe, frameType, j.out)
+		}
 		if err != nil {
 			return nil, err
 		}
-		s.outputs = append(s.outputs, pipe)
-		s.relays.Go(func() { relay(pipe, frameType, out) })
 	}
 	return s, nil
+}
+
+func (s *stdio) addTerminal(user int, j job) (err error) {
+	var theirs int
+	if s.terminal, theirs, err = openTerminal(user, *j.Background.Terminal); err != nil {
+		return err
+	}
+	s.commandEnds = []int{theirs, theirs, theirs}
+	if j.stdin != nil {
+		go feed(s.terminal, j.stdin)
+	}
+	return s.addOutlet(s.terminal, guestwire.FrameStdout, j.out)
+}
+
+func (s *stdio) addOutlet(file *os.File, frameType guestwire.FrameType, out *guestwire.Stream) error {
+	var earlier []*outlet
+	if frameType == guestwire.FrameChannel {
+		earlier = slices.Clone(s.outlets)
+	}
+	o, err := newOutlet(file, frameType, out, earlier)
+	if err != nil {
+		return errors.Join(err, file.Close())
+	}
+	s.outlets = append(s.outlets, o)
+	s.relays.Go(o.relay)
+	return nil
 }
 
 // addPipe gives the command one end of a new pipe, and returns the other.
@@ -81,8 +112,11 @@ func (s *stdio) addPipe(user int, commandReads bool) (*os.File, error) {
 	return os.NewFile(uintptr(ours), "pipe"), nil
 }
 
-func (s *stdio) commandFDs() []uintptr {
-	return []uintptr{uintptr(s.commandEnds[0]), uintptr(s.commandEnds[1]), uintptr(s.commandEnds[2])}
+func (s *stdio) commandFDs() (fds []uintptr) {
+	for _, fd := range s.commandEnds {
+		fds = append(fds, uintptr(fd))
+	}
+	return fds
 }
 
 // report writes to the command's stderr on its behalf.
@@ -91,10 +125,17 @@ func (s *stdio) report(message string) {
 }
 
 func (s *stdio) closeCommandEnds() {
-	for _, fd := range s.commandEnds {
+	for _, fd := range slices.Compact(s.commandEnds) {
 		unix.Close(fd)
 	}
 	s.commandEnds = nil
+}
+
+// drain relays all that has been written so far.
+func (s *stdio) drain() {
+	for _, o := range s.outlets {
+		o.drain()
+	}
 }
 
 // finish relays what is left in the pipes, and closes them. It doesn't wait for
@@ -104,48 +145,20 @@ func (s *stdio) finish() {
 	if s.input != nil {
 		s.input.Close()
 	}
-	for _, pipe := range s.outputs {
-		_ = pipe.SetReadDeadline(time.Now()) // Fails only on a file that can't be polled.
+	for _, o := range s.outlets {
+		_ = o.file.SetReadDeadline(time.Now()) // Fails only on a file that can't be polled.
 	}
 	s.relays.Wait()
-	for _, pipe := range s.outputs {
-		pipe.Close()
+	s.drain()
+	for _, o := range s.outlets {
+		o.file.Close()
 	}
 }
 
-func feed(pipe *os.File, stdin <-chan io.ReadCloser) {
-	input, ok := <-stdin
-	if !ok {
-		return
+func feed(to *os.File, stdin <-chan io.ReadCloser) {
+	if input, ok := <-stdin; ok {
+		defer input.Close()
+		// A command need not read its input, so a broken pipe is no error.
+		_, _ = io.Copy(to, input)
 	}
-	defer input.Close()
-	// A command need not read its input, so a broken pipe is no error.
-	_, _ = io.Copy(pipe, input)
-	pipe.Close()
-}
-
-func relay(pipe *os.File, frameType guestwire.FrameType, out *guestwire.Stream) {
-	buffer := make([]byte, guestwire.MaxOutputBytes)
-	for reads := 0; ; reads++ {
-		n, err := pipe.Read(buffer)
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			n, err = readNow(pipe, buffer)
-		}
-		if n <= 0 || err != nil || out.SendRaw(frameType, buffer[:n]) != nil {
-			return
-		}
-		if n < shortReadBytes && reads >= unpausedReads {
-			time.Sleep(coalescePause)
-		}
-	}
-}
-
-// readNow reads what is already in the pipe, whatever its deadline.
-func readNow(pipe *os.File, buffer []byte) (n int, err error) {
-	raw, err := pipe.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
-	controlErr := raw.Control(func(fd uintptr) { n, err = unix.Read(int(fd), buffer) })
-	return n, errors.Join(controlErr, err)
 }

@@ -23,7 +23,16 @@ func (n *Node) Start(ctx context.Context, handle sandbox.Handle, command sandbox
 	if err := s.spec.CheckEgress(command); err != nil {
 		return sandbox.Attachment{}, err
 	}
-	return s.commands.submit(ctx, command)
+	return s.commands.submit(ctx, command, func() (added terms, err error) {
+		if command.Exclusive() {
+			added.release, err = s.processes.exclude()
+		} else if command.Cell != nil {
+			var c *cellContext
+			c, err = s.admitCell(*command.Cell)
+			added.runCell = func(e *execution, command sandbox.Command) (sandbox.Result, error) { return s.runCell(c, e, command) }
+		}
+		return added, err
+	})
 }
 
 // Attach implements [sandbox.Commands].

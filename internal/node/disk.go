@@ -95,3 +95,58 @@ func (w *diskWatch) filled() bool {
 	}
 	return false
 }
+
+// backgroundRest is the least time between two readings for processes, which may run for hours.
+const backgroundRest = 250 * time.Millisecond
+
+// diskGuard is the one watch that all of a sandbox's processes share.
+type diskGuard struct {
+	mu    sync.Mutex
+	users int
+	stop  chan struct{}
+}
+
+// guardDisk has the volume watched until the function that it returns is called.
+// Processes are left at ENOSPC where there is one, and are otherwise all killed.
+func (s *instance) guardDisk() (done func()) {
+	guard := &s.diskGuard
+	guard.mu.Lock()
+	defer guard.mu.Unlock()
+	if guard.users++; guard.users == 1 {
+		guard.stop = make(chan struct{})
+		// Where a quota is only polled, what is inherited must be known before anything runs.
+		watch := &diskWatch{volume: s.volume, onQuota: sandbox.QuotaError, log: s.log}
+		if len(s.volume.Polled()) > 0 {
+			watch.inherited, _ = watch.read()
+		}
+		stop := guard.stop
+		s.processes.running.Go(func() { s.watchForProcesses(watch, stop) })
+	}
+	return func() {
+		guard.mu.Lock()
+		defer guard.mu.Unlock()
+		if guard.users--; guard.users == 0 {
+			close(guard.stop)
+		}
+	}
+}
+
+func (s *instance) watchForProcesses(watch *diskWatch, stop <-chan struct{}) {
+	for rest := backgroundRest; ; {
+		select {
+		case <-stop:
+			return
+		case <-time.After(rest):
+		}
+		began := time.Now()
+		if watch.filled() {
+			for _, p := range s.processes.list() {
+				p.kill(sandbox.KilledDisk)
+			}
+			// The next must be able to delete files.
+			watch.inherited, watch.exhausted = append(watch.inherited, watch.exhausted), ""
+			watch.inherited = slices.Compact(watch.inherited)
+		}
+		rest = min(max(backgroundRest, restPerReading*time.Since(began)), 4*backgroundRest)
+	}
+}

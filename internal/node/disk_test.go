@@ -33,7 +33,7 @@ func TestDiskKills(t *testing.T) {
 			}
 			for _, ending := range endings {
 				b.machine.exhaust(test.before...)
-				got := b.runAs(func(p *process) { p.machine.exhaust(test.during...); honestPrograms()[ending](p) })
+				got := b.runAs(func(p *mockProcess) { p.machine.exhaust(test.during...); honestPrograms()[ending](p) })
 				if test.want == "" {
 					b.wantExit(got, 0)
 				} else {

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/glovebox-sh/glovebox/egress"
@@ -61,6 +62,12 @@ func (g *grant) note(d egress.Decision) {
 		decision.Address = d.Address.String()
 	}
 	g.audit.Record(g.commandID, decision)
+}
+
+func (g *grant) refusalsSoFar() []sandbox.EgressRefusal {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Clone(g.refusals)
 }
 
 func (g *grant) countRefusal(d egress.Decision) {

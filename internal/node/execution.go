@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -13,17 +14,18 @@ import (
 // execution is one command, from its place in the queue to its result. Any
 // number of callers may follow it, each at its own pace.
 type execution struct {
+	killSwitch
 	argv []string
+	// context is that of a cell, and is empty for any other command.
+	context string
+	runCell func(*execution, sandbox.Command) (sandbox.Result, error)
 	// onFinish is called before any follower learns of the end.
 	onFinish func(size int64, err error)
-	// killed is closed when someone asks for a kill.
-	killed chan struct{}
-	calls  calls.Ledger
+	calls    calls.Ledger
 
 	mu sync.Mutex
 	// command is nil once claimed.
 	command *sandbox.Command
-	reason  sandbox.KillReason
 	// room is the output that may still be kept.
 	room      int64
 	truncated map[sandbox.Stream]bool
@@ -41,14 +43,19 @@ type execution struct {
 
 func newExecution(command sandbox.Command, onFinish func(size int64, err error)) *execution {
 	return &execution{
-		argv:      slices.Clone(command.Argv),
-		onFinish:  onFinish,
-		killed:    make(chan struct{}),
-		command:   &command,
-		room:      command.MaximumOutputBytes,
-		truncated: map[sandbox.Stream]bool{},
-		changed:   make(chan struct{}),
+		killSwitch: newKillSwitch(),
+		context:    contextOf(command),
+		argv:       slices.Clone(command.Argv),
+		onFinish:   onFinish,
+		command:    &command,
+		room:       command.MaximumOutputBytes,
+		truncated:  map[sandbox.Stream]bool{},
+		changed:    make(chan struct{}),
 	}
+}
+
+func contextOf(command sandbox.Command) string {
+	return cmp.Or(command.Cell, &sandbox.Cell{}).ContextID
 }
 
 // claim gives the command to the first who asks, who must then finish it.
@@ -61,26 +68,6 @@ func (e *execution) claim() (sandbox.Command, bool) {
 	command := *e.command
 	e.command = nil
 	return command, true
-}
-
-// kill asks for the command to be killed. The first reason stands.
-func (e *execution) kill(reason sandbox.KillReason) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.killLocked(reason)
-}
-
-func (e *execution) killLocked(reason sandbox.KillReason) {
-	if e.reason == "" {
-		e.reason = reason
-		close(e.killed)
-	}
-}
-
-func (e *execution) killReason() sandbox.KillReason {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.reason
 }
 
 // cancel kills a running command, and ends a waiting one without its turn.
@@ -100,7 +87,7 @@ func (e *execution) record(stream sandbox.Stream, data []byte) {
 	if int64(len(data)) > e.room {
 		data = data[:e.room]
 		e.truncated[stream] = true
-		e.killLocked(sandbox.KilledOutputLimit)
+		e.kill(sandbox.KilledOutputLimit)
 	}
 	if len(data) > 0 {
 		e.room -= int64(len(data))
@@ -109,10 +96,29 @@ func (e *execution) record(stream sandbox.Stream, data []byte) {
 	}
 }
 
+// recordDisplay keeps a cell's rich result whole, or not at all.
+func (e *execution) recordDisplay(display []byte) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if int64(len(display)) > e.room {
+		e.kill(sandbox.KilledOutputLimit)
+		return
+	}
+	e.room -= int64(len(display))
+	e.output.appendWhole(sandbox.Event{Stream: sandbox.Displayed, Data: display})
+	e.announce()
+}
+
+func (e *execution) roomLeft() int64 {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.room
+}
+
 func (e *execution) recordCall(call sandbox.BridgeCall) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.output.appendCall(call)
+	e.output.appendWhole(sandbox.Event{Call: &call})
 	e.announce()
 }
 
@@ -128,6 +134,9 @@ const (
 )
 
 func (e *execution) finish(result sandbox.Result, err error) {
+	if e.context != "" && result.Cell == nil && err == nil {
+		result.Cell = unrunCell(e.context, result.KilledBy)
+	}
 	e.onFinish(e.size(result), err)
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -153,6 +162,9 @@ func (e *execution) size(result sandbox.Result) int64 {
 	for _, refusal := range result.EgressRefusals {
 		size += entryOverheadBytes + len(refusal.Host)
 	}
+	if cell := result.Cell; cell != nil && cell.Error != nil {
+		size += len(cell.Error.Value) + len(cell.Error.Traceback)
+	}
 	return int64(size)
 }
 
@@ -167,7 +179,7 @@ func (e *execution) attach(ctx context.Context) sandbox.Attachment {
 	ctx, leave := context.WithCancel(ctx)
 	// Apart from Wait, which a slow sink holds up, and which may never be called.
 	context.AfterFunc(ctx, e.detach)
-	return sandbox.Attachment{Finished: e.finished, Wait: func(sink sandbox.Sink) (sandbox.Result, error) {
+	return sandbox.Attachment{Finished: e.finished, Cell: e.context != "", Wait: func(sink sandbox.Sink) (sandbox.Result, error) {
 		defer leave()
 		return e.follow(ctx, sink)
 	}}

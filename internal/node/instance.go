@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -37,22 +38,30 @@ type instance struct {
 	volume       driver.Volume
 	volumeReused bool
 	commands     *commandQueue
+	processes    *processTable
+	contexts     contextTable
+	diskGuard    diskGuard
 	// served is closed when the instance's goroutine has finished.
 	served chan struct{}
 	remove func() error
 	// lastUsed is the link through which the latest command ran, which may have closed.
 	lastUsed atomic.Pointer[guestlink.Link]
 
-	// The rest belongs to that goroutine, and after it to remove.
-	machine  driver.Machine
+	// rebooted is set until a result has reported it.
+	rebooted atomic.Bool
+	// These two are set by the start.
 	syscalls []string
 	proxy    *egress.Evaluator
-	// link is nil while the machine is halted.
-	link *guestlink.Link
+
+	// machineMu is held for each call on the machine.
+	machineMu sync.Mutex
+	machine   driver.Machine
+	// guest is nil while the machine is halted.
+	guest *boot
 	// breaches is the last reading of the host's counters.
 	breaches driver.Breaches
-	// rebooted is set until a result has reported it.
-	rebooted bool
+
+	// The rest belongs to the instance's goroutine, and after it to remove.
 	// lockedVolume says that the sandbox has the lock of its persistent volume.
 	lockedVolume   bool
 	failedRemovals int
@@ -99,6 +108,7 @@ func newInstance(n *Node, spec sandbox.Spec, release func()) *instance {
 	s.life, s.endLife = context.WithCancelCause(context.Background())
 	// The first user is the start itself.
 	s.activity = &activity{life: s.life, users: 1}
+	s.processes = newProcessTable(n.results)
 	s.commands = newCommandQueue(n.admission, n.results, s.activity)
 	s.remove = retryable(s.removeMachine)
 	return s
@@ -131,6 +141,16 @@ func (s *instance) gone() error {
 	return nil
 }
 
+// awaitStart returns nil for a sandbox that has started, and still lives.
+func (s *instance) awaitStart(ctx context.Context) error {
+	select {
+	case <-s.started:
+		return s.gone()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // suspectEscape raises the alert, and ends the sandbox.
 func (s *instance) suspectEscape(evidence string) error {
 	s.log.Error("sandbox escape suspected", "alert", sandbox.ErrEscapeSuspected, "evidence", evidence)
@@ -153,6 +173,7 @@ func (s *instance) serve() {
 		s.fail("did not start")
 	}
 	s.commands.close(s.ending())
+	s.processes.close(s.ending())
 	if s.removeErr = s.remove(); s.removeErr != nil {
 		s.removeLater()
 	}
@@ -161,8 +182,9 @@ func (s *instance) serve() {
 func (s *instance) runQueue() {
 	for s.life.Err() == nil {
 		var guestLost <-chan struct{}
-		if s.link != nil {
-			guestLost = s.link.Closed()
+		g := s.currentBoot()
+		if g != nil {
+			guestLost = g.Closed()
 		}
 		select {
 		case <-s.commands.ready:
@@ -173,7 +195,7 @@ func (s *instance) runQueue() {
 			}
 		case <-guestLost:
 			// Whatever this returns is also what the next call gets.
-			_, _ = s.recoverFrom(errors.New("the stream closed"), "")
+			_, _ = s.recoverFrom(g, errors.New("the stream closed"), "")
 		case <-s.life.Done():
 		}
 	}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -12,7 +13,23 @@ import (
 
 var errHostLimit = errors.New("a limit of the host was hit")
 
+// boot is one life of a machine's guest, which the running command and every
+// process share. All but its link is under the instance's machineMu.
+type boot struct {
+	*guestlink.Link
+	// running counts the jobs, killing those that are being killed, and lifting those for which the throttle is off.
+	running, killing, lifting int
+	// breach is the host limit that has been hit, if any.
+	breach sandbox.KillReason
+	// lost is set once it has halted, with what that means for a job that was running.
+	lost   bool
+	reason sandbox.KillReason
+	err    error
+}
+
 func (s *instance) start() error {
+	s.machineMu.Lock()
+	defer s.machineMu.Unlock()
 	return s.withinStartBudget(func(ctx context.Context) (err error) {
 		if s.syscalls, err = s.spec.Filter.Allowed(); err != nil {
 			return err
@@ -33,7 +50,7 @@ func (s *instance) start() error {
 		}
 		s.machine, s.volume = machine, machine.Volume()
 		s.volumeReused = s.volume.Reused()
-		return s.boot(ctx)
+		return s.bootLocked(ctx)
 	})
 }
 
@@ -62,58 +79,71 @@ func (s *instance) withinStartBudget(step func(context.Context) error) error {
 	return sandbox.AsError("starting the sandbox", err)
 }
 
-func (s *instance) boot(ctx context.Context) error {
+func (s *instance) bootLocked(ctx context.Context) error {
 	stream, err := s.machine.Boot(ctx)
 	if err != nil {
-		return errors.Join(s.stop(), err)
+		return errors.Join(s.stopLocked(), err)
 	}
-	if s.link, err = guestlink.Open(ctx, stream); err != nil {
-		return errors.Join(s.stop(), driver.ErrDiedStarting, err)
+	link, err := guestlink.Open(ctx, stream)
+	if err != nil {
+		return errors.Join(s.stopLocked(), driver.ErrDiedStarting, err)
 	}
+	s.guest = &boot{Link: link}
 	if err := s.machine.Throttle(true); err != nil {
-		return errors.Join(s.stop(), err)
+		return errors.Join(s.stopLocked(), err)
 	}
 	// No command is to blame for what this boot, or a failed one, ran into.
-	s.hostBreach()
+	s.hostBreachLocked(&boot{})
 	return nil
 }
 
-// revive makes sure that a sound guest is running, for a command to start in.
-func (s *instance) revive() error {
-	if s.link != nil {
-		// A limit that was hit while the sandbox was idle is not this command's doing.
-		breach := s.hostBreach()
+// currentBoot returns nil while the machine is halted.
+func (s *instance) currentBoot() *boot {
+	s.machineMu.Lock()
+	defer s.machineMu.Unlock()
+	return s.guest
+}
+
+// revive makes sure that a sound guest is running, for a job to start in.
+func (s *instance) revive() (*boot, error) {
+	s.machineMu.Lock()
+	defer s.machineMu.Unlock()
+	if g := s.guest; g != nil {
+		// A limit that was hit while the sandbox was idle is not this job's doing.
+		breach := s.hostBreachLocked(g)
 		if breach == "" {
-			return nil
+			return g, nil
 		}
-		if _, err := s.recoverFrom(errHostLimit, breach); err != nil {
-			return err
+		if _, err := s.recoverLocked(g, errHostLimit, breach); err != nil {
+			return nil, err
 		}
 	}
 	if err := s.gone(); err != nil {
-		return err
+		return nil, err
 	}
-	if err := s.withinStartBudget(s.boot); err != nil {
-		return err
+	if err := s.withinStartBudget(s.bootLocked); err != nil {
+		return nil, err
 	}
-	s.rebooted = true
-	return nil
+	s.rebooted.Store(true)
+	// So that the instance's goroutine watches the new guest.
+	s.commands.signal()
+	return s.guest, nil
 }
 
-// stop halts the machine, which can boot again only if nothing survived.
-func (s *instance) stop() error {
-	if err := s.halt(); err != nil {
+// stopLocked halts the machine, which can boot again only if nothing survived.
+func (s *instance) stopLocked() error {
+	if err := s.haltLocked(); err != nil {
 		return s.suspectEscape("a process survived being stopped")
 	}
 	return nil
 }
 
-// halt stops the machine from outside.
-func (s *instance) halt() error {
+// haltLocked stops the machine from outside.
+func (s *instance) haltLocked() error {
 	lastWords, err := s.machine.Halt()
-	if s.link != nil {
-		s.link.Close()
-		s.link = nil
+	if s.guest != nil {
+		s.guest.Close()
+		s.guest = nil
 	}
 	if lastWords != "" {
 		s.log.Warn("the runtime has stopped", "output", lastWords)
@@ -123,40 +153,58 @@ func (s *instance) halt() error {
 
 // recoverFrom deals with a guest that has died, broken the protocol or ignored
 // a kill. If a limit or the node's own kill explains that, it returns the
-// reason, and the next command boots the machine again, if that can be done.
-// Otherwise the sandbox has crashed, and is gone.
-func (s *instance) recoverFrom(fault error, killing sandbox.KillReason) (sandbox.KillReason, error) {
-	s.log.Warn("the guest was lost", "error", fault)
-	if err := s.stop(); err != nil {
-		return "", err
+// reason, and the next job boots the machine again, if that can be done.
+// Otherwise the sandbox has crashed, and is gone. Of all the jobs that lose one
+// guest, the first to call decides for the rest.
+func (s *instance) recoverFrom(g *boot, fault error, killing sandbox.KillReason) (sandbox.KillReason, error) {
+	s.machineMu.Lock()
+	defer s.machineMu.Unlock()
+	return s.recoverLocked(g, fault, killing)
+}
+
+func (s *instance) recoverLocked(g *boot, fault error, killing sandbox.KillReason) (sandbox.KillReason, error) {
+	if !g.lost {
+		s.log.Warn("the guest was lost", "error", fault)
+		if g.err = s.stopLocked(); g.err == nil {
+			g.reason, g.err = s.explainLossLocked(g, killing)
+		}
+		g.lost = true
 	}
-	if killing == "" {
-		killing = s.hostBreach()
+	if g.err != nil {
+		return "", g.err
 	}
-	if killing == "" {
+	return cmp.Or(killing, g.reason), nil
+}
+
+// explainLossLocked returns the reason for a job that was not itself being killed.
+func (s *instance) explainLossLocked(g *boot, killing sandbox.KillReason) (sandbox.KillReason, error) {
+	reason := s.hostBreachLocked(g)
+	if reason == "" && killing == "" && g.killing == 0 {
 		s.fail("has crashed")
 		return "", s.gone()
 	}
-	if !s.machine.Reboots() {
-		s.fail("had to be stopped from outside, for " + string(killing))
+	if reason = cmp.Or(reason, sandbox.KilledCancelled); !s.machine.Reboots() {
+		s.fail("had to be stopped from outside, for " + string(cmp.Or(killing, reason)))
 	}
-	return killing, nil
+	return reason, nil
 }
 
-// hostBreach names the host limit that was hit since the last call, if any.
-func (s *instance) hostBreach() sandbox.KillReason {
+// hostBreachLocked names the host limit that was hit during a boot, if any.
+func (s *instance) hostBreachLocked(g *boot) sandbox.KillReason {
+	if g.breach != "" || g.lost {
+		return g.breach
+	}
 	now, err := s.machine.Breaches()
 	if err != nil {
 		s.log.Error("can't read the host's counters", "error", err)
 		return ""
 	}
-	before := s.breaches
-	s.breaches = now
 	switch {
-	case now.OOMKills > before.OOMKills:
-		return sandbox.KilledMemory
-	case now.RefusedForks > before.RefusedForks:
-		return sandbox.KilledPIDs
+	case now.OOMKills > s.breaches.OOMKills:
+		g.breach = sandbox.KilledMemory
+	case now.RefusedForks > s.breaches.RefusedForks:
+		g.breach = sandbox.KilledPIDs
 	}
-	return ""
+	s.breaches = now
+	return g.breach
 }

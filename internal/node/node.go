@@ -2,8 +2,10 @@
 // sandbox over each [driver.Driver], and holds all that is the same for every
 // driver: admission, lifecycle, queues, deadlines, output caps and kill reasons.
 //
-// Each sandbox is an instance, with one goroutine that owns its machine from
-// boot to removal. Every other goroutine only queues work for it, or ends it.
+// Each sandbox is an instance, with one goroutine that starts its machine, runs its
+// commands and removes it. Each background process has a goroutine too, as has each
+// context while it has cells to run. They share the machine under one lock, and the
+// instance's waits for them all before the removal.
 package node
 
 import (
@@ -48,7 +50,6 @@ type Config struct {
 // Node implements [sandbox.Node].
 type Node struct {
 	sandbox.Images
-	pending
 
 	config    Config
 	admission *admission
@@ -220,6 +221,27 @@ func (n *Node) findLive(handle sandbox.Handle) (*instance, error) {
 		return nil, err
 	}
 	return s, s.gone()
+}
+
+// use runs a call on a sandbox that has started, which is not idle meanwhile.
+func (n *Node) use(ctx context.Context, handle sandbox.Handle, call func(*instance) error) error {
+	s, err := n.find(handle)
+	if err != nil {
+		return err
+	}
+	done, err := s.activity.begin()
+	if err != nil {
+		return err
+	}
+	defer done()
+	if err := s.awaitStart(ctx); err != nil {
+		return err
+	}
+	err = call(s)
+	if gone := s.gone(); err != nil && gone != nil && !errors.Is(err, sandbox.ErrEscapeSuspected) {
+		return gone
+	}
+	return err
 }
 
 // forget drops a removed sandbox. One that never started may be tried again.

@@ -159,9 +159,8 @@ func TestShutdown(t *testing.T) {
 
 func TestDestroyEndsAFileOperation(t *testing.T) {
 	b := newBox(t)
-	s, err := b.node.find(b.handle)
-	b.must(err)
-	b.wantError(s.useWorkspace(t.Context(), func(ctx context.Context, _ sandbox.Workspace) error {
+	use := b.node.Workspace(b.handle).(sandbox.GuardWorkspace)
+	b.wantError(use(t.Context(), func(ctx context.Context, _ sandbox.Workspace) error {
 		b.must(b.destroy())
 		return hang(ctx)
 	}), sandbox.ErrGone)
@@ -209,7 +208,7 @@ func TestEscapeSuspected(t *testing.T) {
 		},
 		"a survivor of a halt": func(b box) error {
 			b.fail("Halt", survivor)
-			return b.runAs(func(p *process) { p.machine.breach(driver.Breaches{OOMKills: 1}); p.machine.crash() }).err
+			return b.runAs(func(p *mockProcess) { p.machine.breach(driver.Breaches{OOMKills: 1}); p.machine.crash() }).err
 		},
 		"a survivor of a failed reboot": func(b box) error {
 			b.machine.breach(driver.Breaches{OOMKills: 1})
@@ -218,10 +217,10 @@ func TestEscapeSuspected(t *testing.T) {
 		},
 		"a volume changed before a command": func(b box) error {
 			b.fail("Verify", errHost)
-			return b.runAs(func(*process) { b.Error("the command was started") }).err
+			return b.runAs(func(*mockProcess) { b.Error("the command was started") }).err
 		},
 		"a volume changed during a command": func(b box) error {
-			return b.runAs(func(p *process) { p.accept(); b.fail("Verify", errHost); p.exit(0) }).err
+			return b.runAs(func(p *mockProcess) { p.accept(); b.fail("Verify", errHost); p.exit(0) }).err
 		},
 		"a volume changed before a read": func(b box) error {
 			b.fail("Verify", errHost)

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -16,7 +17,8 @@ const (
 	maxCommands        = 1_000_000
 )
 
-// commandQueue holds a sandbox's commands, and sees that each id runs at most once.
+// commandQueue holds a sandbox's commands and cells, and sees that each id runs at most
+// once. Commands take turns, and so do the cells of each context.
 type commandQueue struct {
 	// ready holds a token whenever a command is waiting.
 	ready     chan struct{}
@@ -27,6 +29,8 @@ type commandQueue struct {
 	mu      sync.Mutex
 	closed  error
 	waiting []*execution
+	// busy holds the contexts whose cells have a goroutine to run them.
+	busy map[string]bool
 	// known holds the commands that are waiting, running or still have a result.
 	known map[string]*execution
 	// spent holds every id ever accepted, hashed so that each costs little.
@@ -41,6 +45,7 @@ func newCommandQueue(admission *admission, results *retention, activity *activit
 		admission: admission,
 		results:   results,
 		activity:  activity,
+		busy:      map[string]bool{},
 		known:     map[string]*execution{},
 		spent:     map[[16]byte]struct{}{},
 		retained:  map[string]*claim{},
@@ -52,11 +57,19 @@ func hashID(id string) [16]byte {
 	return [16]byte(sum[:])
 }
 
-// submit queues a command, unless its id is known, and attaches to it.
-func (q *commandQueue) submit(ctx context.Context, command sandbox.Command) (sandbox.Attachment, error) {
+// terms are what a sandbox adds to a new command.
+type terms struct {
+	// release, if set, is called when it has finished.
+	release func()
+	// runCell is how to run a cell, when its turn comes.
+	runCell func(*execution, sandbox.Command) (sandbox.Result, error)
+}
+
+// submit queues a command, unless its id is known or admit refuses it, and attaches to it.
+func (q *commandQueue) submit(ctx context.Context, command sandbox.Command, admit func() (terms, error)) (sandbox.Attachment, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	e, err := q.acceptLocked(command)
+	e, err := q.acceptLocked(command, admit)
 	if err != nil {
 		return sandbox.Attachment{}, err
 	}
@@ -64,14 +77,14 @@ func (q *commandQueue) submit(ctx context.Context, command sandbox.Command) (san
 	return e.attach(ctx), nil
 }
 
-func (q *commandQueue) acceptLocked(command sandbox.Command) (*execution, error) {
+func (q *commandQueue) acceptLocked(command sandbox.Command, admit func() (terms, error)) (*execution, error) {
 	// The closure below must not hold the command, with its stdin.
 	id := command.ID
 	if q.closed != nil {
 		return nil, q.closed
 	}
 	if e := q.known[id]; e != nil {
-		if !slices.Equal(e.argv, command.Argv) {
+		if !slices.Equal(e.argv, command.Argv) || e.context != contextOf(command) {
 			return nil, sandbox.ErrRejected.Errorf("the command id %s belongs to a different command; mint a new one", id)
 		}
 		return e, nil
@@ -85,7 +98,7 @@ func (q *commandQueue) acceptLocked(command sandbox.Command) (*execution, error)
 	if len(q.waiting) >= maxWaitingCommands {
 		return nil, sandbox.ErrUnavailable.Errorf("%d commands are waiting for this sandbox; try again when some have run", maxWaitingCommands)
 	}
-	releaseInput, err := q.admission.admitInput(len(command.Stdin))
+	releaseInput, err := q.admission.admitInput(len(command.Stdin) + len(cmp.Or(command.Cell, &sandbox.Cell{}).Code))
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +107,16 @@ func (q *commandQueue) acceptLocked(command sandbox.Command) (*execution, error)
 		releaseInput()
 		return nil, err
 	}
+	added, err := admit()
+	if err != nil {
+		done()
+		releaseInput()
+		return nil, err
+	}
 	e := newExecution(command, func(size int64, err error) {
+		if added.release != nil {
+			added.release()
+		}
 		done()
 		releaseInput()
 		q.settle(id, size, err)
@@ -103,8 +125,22 @@ func (q *commandQueue) acceptLocked(command sandbox.Command) (*execution, error)
 	e.calls.Room = q.admission.answerRoom
 	q.known[id], q.spent[hashID(id)] = e, struct{}{}
 	q.waiting = append(q.waiting, e)
-	q.signal()
+	if e.runCell = added.runCell; e.context == "" {
+		q.signal()
+	} else if !q.busy[e.context] {
+		q.busy[e.context] = true
+		go q.runCells(e.context)
+	}
 	return e, nil
+}
+
+// runCells runs a context's cells until none is waiting.
+func (q *commandQueue) runCells(contextID string) {
+	for e := q.nextIn(contextID); e != nil; e = q.nextIn(contextID) {
+		if command, ok := e.claim(); ok {
+			e.finish(e.runCell(e, command))
+		}
+	}
 }
 
 // find returns the execution of a command. Where there is none, spent says
@@ -152,14 +188,19 @@ func (q *commandQueue) signal() {
 }
 
 // next takes the oldest waiting command off the queue, or returns nil.
-func (q *commandQueue) next() *execution {
+func (q *commandQueue) next() *execution { return q.nextIn("") }
+
+// nextIn is next, for the cells of a context.
+func (q *commandQueue) nextIn(contextID string) *execution {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.waiting) == 0 {
+	i := slices.IndexFunc(q.waiting, func(e *execution) bool { return e.context == contextID })
+	if i < 0 {
+		delete(q.busy, contextID)
 		return nil
 	}
-	e := q.waiting[0]
-	if q.waiting = slices.Delete(q.waiting, 0, 1); len(q.waiting) > 0 {
+	e := q.waiting[i]
+	if q.waiting = slices.Delete(q.waiting, i, i+1); len(q.waiting) > 0 {
 		q.signal()
 	}
 	return e

@@ -14,7 +14,7 @@ import (
 func TestQueueIsBoundedAndInOrder(t *testing.T) {
 	b := newBox(t)
 	ran := make(chan string, maxWaitingCommands)
-	b.install("note", func(p *process) { ran <- p.request.Argv[1]; p.accept(); p.exit(0) })
+	b.install("note", func(p *mockProcess) { ran <- p.request.Argv[1]; p.accept(); p.exit(0) })
 	note := func(i int) sandbox.Command {
 		command := newCommand("note")
 		command.Argv = append(command.Argv, fmt.Sprint(i))
@@ -62,7 +62,7 @@ func newTestQueue(t *testing.T, results *retention) testQueue {
 func (q testQueue) accept(command sandbox.Command) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	_, err := q.acceptLocked(command)
+	_, err := q.acceptLocked(command, func() (terms, error) { return terms{}, nil })
 	return err
 }
 

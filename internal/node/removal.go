@@ -18,9 +18,11 @@ const removalRetryInterval = time.Minute
 const failuresBeforeAlert = 3
 
 func (s *instance) removeMachine() error {
+	s.machineMu.Lock()
+	defer s.machineMu.Unlock()
 	if s.machine != nil {
 		// Remove halts again, and reports what this could.
-		_ = s.halt()
+		_ = s.haltLocked()
 		if err := s.machine.Remove(); err != nil {
 			return s.reportFailedRemoval(err)
 		}

@@ -16,7 +16,7 @@ import (
 
 func TestConfirmedKillNeedsNoReboot(t *testing.T) {
 	b := newBox(t)
-	b.install("test", func(p *process) {
+	b.install("test", func(p *mockProcess) {
 		p.accept()
 		p.print("started")
 		if p.awaitKill() && !p.machine.now().throttled {
@@ -41,7 +41,7 @@ func TestUnconfirmedKillReboots(t *testing.T) {
 	b := newBox(t)
 	files := b.node.Workspace(b.handle)
 	b.must(files.Mkdir(t.Context(), "kept"))
-	b.install("deaf", func(p *process) { p.accept(); p.print("so far"); <-p.halted })
+	b.install("deaf", func(p *mockProcess) { p.accept(); p.print("so far"); <-p.halted })
 	command := newCommand("deaf")
 	command.Timeout = time.Millisecond
 
@@ -61,7 +61,7 @@ func TestUnconfirmedKillEndsAMachineThatCannotReboot(t *testing.T) {
 	t.Parallel()
 	b := newBox(t)
 	b.bootsOnce = true
-	b.install("deaf", func(p *process) { p.accept(); <-p.halted })
+	b.install("deaf", func(p *mockProcess) { p.accept(); <-p.halted })
 	command := newCommand("deaf")
 	command.Timeout = time.Millisecond
 	b.wantKilled(b.execute(t.Context(), command, nil), sandbox.KilledTimeout)
@@ -77,14 +77,14 @@ func TestHostLimits(t *testing.T) {
 	for reason, breach := range hostLimits {
 		t.Run(string(reason)+" kills the guest", func(t *testing.T) {
 			b := newBox(t)
-			b.wantKilled(b.runAs(func(p *process) { p.accept(); p.machine.breach(breach); p.machine.crash() }), reason)
+			b.wantKilled(b.runAs(func(p *mockProcess) { p.accept(); p.machine.breach(breach); p.machine.crash() }), reason)
 			b.wantUsable(true)
 			// That breach doesn't excuse the next crash.
-			b.wantError(b.runAs(func(p *process) { p.machine.crash() }).err, sandbox.ErrGone)
+			b.wantError(b.runAs(func(p *mockProcess) { p.machine.crash() }).err, sandbox.ErrGone)
 		})
 		t.Run(string(reason)+" spares a guest that reports success", func(t *testing.T) {
 			b := newBox(t)
-			b.wantKilled(b.runAs(func(p *process) { p.accept(); p.machine.breach(breach); p.exit(0) }), reason)
+			b.wantKilled(b.runAs(func(p *mockProcess) { p.accept(); p.machine.breach(breach); p.exit(0) }), reason)
 			b.wantUsable(true)
 		})
 		t.Run(string(reason)+" kills an idle guest", func(t *testing.T) {
@@ -106,7 +106,7 @@ func TestHostLimits(t *testing.T) {
 func TestGuestReportsLimits(t *testing.T) {
 	b := newBox(t)
 	for breach, reason := range map[guestwire.Breach]sandbox.KillReason{guestwire.BreachMemory: sandbox.KilledMemory, guestwire.BreachPIDs: sandbox.KilledPIDs} {
-		b.wantKilled(b.runAs(func(p *process) {
+		b.wantKilled(b.runAs(func(p *mockProcess) {
 			p.accept()
 			p.send(guestwire.FrameResult, guestwire.Result{Identity: p.request.Identity, Breach: breach})
 		}), reason)
@@ -154,10 +154,10 @@ func TestHostileGuestFailsClosed(t *testing.T) {
 		return binary.BigEndian.AppendUint32([]byte{byte(frameType)}, size)
 	}
 	sends := func(raw ...byte) program {
-		return func(p *process) { p.accept(); _, _ = p.conn.Write(raw); p.exit(0) }
+		return func(p *mockProcess) { p.accept(); _, _ = p.conn.Write(raw); p.exit(0) }
 	}
 	reports := func(forge func(*guestwire.Result)) program {
-		return func(p *process) {
+		return func(p *mockProcess) {
 			result := guestwire.Result{Identity: p.request.Identity}
 			forge(&result)
 			p.accept()
@@ -174,14 +174,14 @@ func TestHostileGuestFailsClosed(t *testing.T) {
 		"another operation":    reports(func(r *guestwire.Result) { r.Identity.OperationID = "other" }),
 		"another bundle":       reports(func(r *guestwire.Result) { r.Identity.BundleDigest = "other" }),
 		"the node's own kill":  reports(func(r *guestwire.Result) { r.Breach = guestwire.Breach(sandbox.KilledTimeout) }),
-		"accepts another":      func(p *process) { p.send(guestwire.FrameAccepted, guestwire.Identity{}); p.exit(0) },
-		"accepts twice":        func(p *process) { p.accept(); p.accept(); p.exit(0) },
-		"output first":         func(p *process) { p.print("early"); p.accept(); p.exit(0) },
-		"result first":         func(p *process) { p.exit(0) },
-		"no result":            func(p *process) { p.accept() },
-		"a request of its own": func(p *process) { p.accept(); p.send(guestwire.FrameRequest, p.request); p.exit(0) },
-		"refusal":              func(p *process) { p.send(guestwire.FrameRefusal, guestwire.Refusal{Reason: hostPath}) },
-		"noise on the pipe": func(p *process) {
+		"accepts another":      func(p *mockProcess) { p.send(guestwire.FrameAccepted, guestwire.Identity{}); p.exit(0) },
+		"accepts twice":        func(p *mockProcess) { p.accept(); p.accept(); p.exit(0) },
+		"output first":         func(p *mockProcess) { p.print("early"); p.accept(); p.exit(0) },
+		"result first":         func(p *mockProcess) { p.exit(0) },
+		"no result":            func(p *mockProcess) { p.accept() },
+		"a request of its own": func(p *mockProcess) { p.accept(); p.send(guestwire.FrameRequest, p.request); p.exit(0) },
+		"refusal":              func(p *mockProcess) { p.send(guestwire.FrameRefusal, guestwire.Refusal{Reason: hostPath}) },
+		"noise on the pipe": func(p *mockProcess) {
 			_, _ = p.machine.now().guest.Write([]byte(strings.Repeat("\xff", 12)))
 			<-p.halted
 		},
@@ -197,7 +197,7 @@ func TestHostileGuestFailsClosed(t *testing.T) {
 func TestEndlessOutputStaysCapped(t *testing.T) {
 	t.Parallel()
 	b := newBox(t)
-	b.install("yes", func(p *process) {
+	b.install("yes", func(p *mockProcess) {
 		p.accept()
 		for p.print(strings.Repeat("y", 30_000)) {
 			time.Sleep(time.Millisecond)
@@ -224,7 +224,7 @@ func TestSlowSinkDoesNotDelayAKill(t *testing.T) {
 
 func TestCancelWhilePreparing(t *testing.T) {
 	b := newBox(t)
-	b.install("test", func(*process) { t.Error("the command was started") })
+	b.install("test", func(*mockProcess) { t.Error("the command was started") })
 	command := newCommand("test")
 	b.hook("BeginCommand", func(ctx context.Context) error { return b.node.Cancel(ctx, b.handle, command.ID) })
 	b.wantKilled(b.execute(t.Context(), command, nil), sandbox.KilledCancelled)
@@ -245,7 +245,7 @@ func TestRequestCarriesTheSpec(t *testing.T) {
 	spec.Environment["A"] = "changed afterwards"
 	b.must(b.node.Workspace(b.handle).Mkdir(t.Context(), "sub"))
 	requests := make(chan guestwire.Request, 1)
-	b.install("test", func(p *process) { requests <- p.request; p.accept(); p.exit(3) })
+	b.install("test", func(p *mockProcess) { requests <- p.request; p.accept(); p.exit(3) })
 	command := newCommand("test")
 	command.WorkingDirectory, command.Environment = "sub", map[string]string{"B": "command", "PWD": "/"}
 	b.wantExit(b.execute(t.Context(), command, nil), 3)

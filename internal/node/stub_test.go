@@ -21,7 +21,7 @@ const hostPath = "/srv/glovebox-data"
 var errHost = &fs.PathError{Op: "open", Path: hostPath + "/volume", Err: syscall.EIO}
 
 // A program is what the mock guest does with a request, chosen by its argv[0].
-type program func(*process)
+type program func(*mockProcess)
 
 // stubDriver makes machines whose guest is a goroutine.
 type stubDriver struct {
@@ -219,7 +219,7 @@ func (m *stubMachine) serveGuest(booting context.Context, conn net.Conn) {
 		}
 		go func() {
 			defer conn.Close()
-			p := &process{machine: m, conn: conn, stream: guestwire.NewStream(conn), halted: session.CloseChan()}
+			p := &mockProcess{machine: m, conn: conn, stream: guestwire.NewStream(conn), halted: session.CloseChan()}
 			switch first, _ := p.stream.Receive(); {
 			case first.Type == guestwire.FrameHello:
 				p.send(guestwire.FrameHello, guestwire.Hello{Major: guestwire.Major})
@@ -230,9 +230,9 @@ func (m *stubMachine) serveGuest(booting context.Context, conn net.Conn) {
 	}
 }
 
-// process is the mock guest's side of one request. It ignores a failure to
+// mockProcess is the mock guest's side of one request. It ignores a failure to
 // send, which only means that the node has hung up.
-type process struct {
+type mockProcess struct {
 	machine *stubMachine
 	request guestwire.Request
 	conn    io.Writer
@@ -240,31 +240,31 @@ type process struct {
 	halted  <-chan struct{}
 }
 
-func (p *process) send(frameType guestwire.FrameType, message any) {
+func (p *mockProcess) send(frameType guestwire.FrameType, message any) {
 	_ = p.stream.Send(frameType, message)
 }
 
-func (p *process) accept() { p.send(guestwire.FrameAccepted, p.request.Identity) }
+func (p *mockProcess) accept() { p.send(guestwire.FrameAccepted, p.request.Identity) }
 
-func (p *process) print(text string) bool {
+func (p *mockProcess) print(text string) bool {
 	return p.stream.SendRaw(guestwire.FrameStdout, []byte(text)) == nil
 }
 
-func (p *process) exit(code uint8) {
+func (p *mockProcess) exit(code uint8) {
 	p.send(guestwire.FrameResult, guestwire.Result{Identity: p.request.Identity, ExitCode: code})
 }
 
-func (p *process) awaitKill() bool {
+func (p *mockProcess) awaitKill() bool {
 	return p.stream.Expect(guestwire.FrameKill, new(guestwire.Identity)) == nil
 }
 
 // honestPrograms are those that every test has.
 func honestPrograms() map[string]program {
 	return map[string]program{
-		"true": func(p *process) { p.accept(); p.exit(0) },
+		"true": func(p *mockProcess) { p.accept(); p.exit(0) },
 		// nap lasts for several readings of the disk.
-		"nap": func(p *process) { p.accept(); time.Sleep(4 * diskPollInterval); p.exit(0) },
-		"sleep": func(p *process) {
+		"nap": func(p *mockProcess) { p.accept(); time.Sleep(4 * diskPollInterval); p.exit(0) },
+		"sleep": func(p *mockProcess) {
 			p.accept()
 			if p.print("asleep") && p.awaitKill() {
 				p.exit(137)

@@ -7,9 +7,10 @@ import "github.com/glovebox-sh/glovebox/internal/sandbox"
 // copy of it stays valid.
 type transcript struct {
 	stdout, stderr []byte
-	// sizes holds the size of each event, negated for stderr, or 0 for a call.
+	// sizes holds the size of each event, negated for stderr, or 0 for one of wholes.
 	sizes []int32
-	calls []sandbox.BridgeCall
+	// wholes are the bridge's calls, and a cell's displays.
+	wholes []sandbox.Event
 }
 
 func (t *transcript) append(stream sandbox.Stream, data []byte) {
@@ -20,29 +21,32 @@ func (t *transcript) append(stream sandbox.Stream, data []byte) {
 	}
 }
 
-func (t *transcript) appendCall(call sandbox.BridgeCall) {
-	t.calls, t.sizes = append(t.calls, call), append(t.sizes, 0)
+func (t *transcript) appendWhole(event sandbox.Event) {
+	t.wholes, t.sizes = append(t.wholes, event), append(t.sizes, 0)
 }
 
 func (t transcript) memoryBytes() int {
 	size := cap(t.stdout) + cap(t.stderr) + 4*cap(t.sizes)
-	for _, call := range t.calls {
-		size += entryOverheadBytes + len(call.Call) + cap(call.Arguments)
+	for _, event := range t.wholes {
+		size += entryOverheadBytes + cap(event.Data)
+		if call := event.Call; call != nil {
+			size += len(call.Call) + cap(call.Arguments)
+		}
 	}
 	return size
 }
 
 // bookmark is how far one follower has read in a transcript.
-type bookmark struct{ events, stdout, stderr, calls int }
+type bookmark struct{ events, stdout, stderr, wholes int }
 
 // readOn passes the events past the bookmark to sink.
 func (b *bookmark) readOn(t transcript, sink sandbox.Sink) {
 	for _, size := range t.sizes[b.events:] {
 		b.events++
 		if size == 0 {
-			call := t.calls[b.calls]
-			b.calls++
-			sink(sandbox.Event{Number: int64(b.events), Call: &call})
+			event := t.wholes[b.wholes]
+			b.wholes, event.Number = b.wholes+1, int64(b.events)
+			sink(event)
 			continue
 		}
 		stream, text, offset := sandbox.Stdout, t.stdout, &b.stdout

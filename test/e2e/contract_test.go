@@ -12,7 +12,7 @@ import (
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
 
-// Both suites reach the mechanism under test through the node's RPC client.
+// The suites reach the mechanism under test through the node's RPC client.
 
 func TestEnvironmentContract(t *testing.T) {
 	t.Parallel()
@@ -24,6 +24,14 @@ func TestEnvironmentContract(t *testing.T) {
 			spec.Egress = egress.Policy{}
 			return spec
 		}}
+	})
+}
+
+func TestBackgroundContract(t *testing.T) {
+	node := mechanism.StartNode(t, product.Install(t), sandbox.HostImage)
+	sandboxtest.TestBackground(t, func(t *testing.T) sandboxtest.EnvironmentFixture {
+		t.Parallel()
+		return sandboxtest.EnvironmentFixture{Node: node, Spec: func() sandbox.Spec { return node.Spec(t) }}
 	})
 }
 

@@ -77,7 +77,7 @@ func synthesized(sandboxID, imagePath string) map[string]string {
 func safePath(imagePath string) string {
 	entries := slices.DeleteFunc(strings.Split(imagePath, ":"), func(entry string) bool {
 		// Through /proc and /dev lie links to every other directory.
-		return !path.IsAbs(entry) || slices.ContainsFunc([]string{sandbox.WorkspaceRoot, "/tmp", "/dev", "/proc"}, func(writable string) bool {
+		return !path.IsAbs(entry) || slices.ContainsFunc([]string{sandbox.WorkspaceRoot, "/home/user", "/tmp", "/dev", "/proc"}, func(writable string) bool {
 			return strings.HasPrefix(path.Clean(entry)+"/", writable+"/")
 		})
 	})

@@ -22,6 +22,7 @@ type Link struct {
 	// refreshing holds a token during a refresh, so that they take few streams.
 	refreshing chan struct{}
 	noLoopback bool
+	reserved   reservations
 }
 
 // Open waits for the guest on conn to answer, and takes ownership of conn.

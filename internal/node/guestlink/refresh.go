@@ -24,7 +24,7 @@ func (l *Link) Refresh(ctx context.Context, path string) {
 	// A guest that doesn't read holds up even the opening of a stream, until the link is closed.
 	go func() {
 		defer func() { <-l.refreshing; close(done) }()
-		if l.session.NumStreams() >= maxStreams {
+		if l.overrun() {
 			return
 		}
 		conn, err := l.session.OpenStream()

@@ -45,8 +45,7 @@ func (l *Link) relay(ctx context.Context, offer guestwire.FrameType, identity gu
 // awaitRoom holds new connections back while the guest has too many streams
 // open. A command that doesn't read what it was sent can cause that.
 func (l *Link) awaitRoom(ctx context.Context) bool {
-	// The next command needs streams too, and these may be slow to close.
-	for l.session.NumStreams() >= maxStreams-8 && ctx.Err() == nil {
+	for !l.roomForConnection() && ctx.Err() == nil {
 		time.Sleep(10 * time.Millisecond)
 	}
 	return ctx.Err() == nil

@@ -25,6 +25,8 @@ type Job struct {
 	Proxy Handler
 	// Bridge is nil for a command without the bridge.
 	Bridge Handler
+	// Background is nil for a command.
+	Background *Background
 }
 
 // Outcome is how the guest says that a command ended.
@@ -32,12 +34,9 @@ type Outcome struct {
 	ExitCode int
 	// KilledBy is empty, MEMORY or PIDS.
 	KilledBy sandbox.KillReason
+	// NoDirectory says that a process never started, for want of its directory.
+	NoDirectory bool
 }
-
-// maxStreams caps the streams that a guest has yet to close. The node buffers a
-// window of data for each, even after closing its own end. It is above the
-// proxy's cap on connections, so that the proxy can say why it refuses one.
-const maxStreams = 160
 
 var errMismatch = errors.New("the guest answered for another operation")
 
@@ -48,7 +47,13 @@ func (l *Link) Run(ctx context.Context, job Job, output func(sandbox.Stream, []b
 }
 
 func (l *Link) run(ctx context.Context, request guestwire.Request, job Job, output func(sandbox.Stream, []byte)) (Outcome, error) {
-	if l.session.NumStreams() >= maxStreams {
+	if job.Background != nil {
+		// Its own, its input's, and the one on offer to its proxy.
+		const streams = 3
+		l.reserved.add(streams)
+		defer l.reserved.add(-streams)
+	}
+	if l.overrun() {
 		return Outcome{}, errors.New("the guest has left too many streams open")
 	}
 	conn, err := l.session.OpenStream()
@@ -70,14 +75,20 @@ func (l *Link) run(ctx context.Context, request guestwire.Request, job Job, outp
 	if err := stream.Expect(guestwire.FrameAccepted, &accepted); err != nil {
 		return Outcome{}, fmt.Errorf("the request was not accepted: %w", err)
 	}
-	_ = conn.SetDeadline(time.Time{})
 	switch {
 	case accepted != request.Identity:
 		return Outcome{}, errMismatch
 	case time.Now().UnixMilli() > request.Bundle.ExpiresAt:
 		return Outcome{}, errors.New("the guest accepted the request after it had expired")
 	}
-	if request.Stdin {
+	var controls *Controls
+	if job.Background != nil {
+		// Its deadline stands until it has started.
+		if controls, err = l.newControls(conn, stream, request); err != nil {
+			return Outcome{}, err
+		}
+		defer controls.closeInput()
+	} else if _ = conn.SetDeadline(time.Time{}); request.Stdin {
 		stop, err := l.feed(request.Identity, job.Stdin)
 		if err != nil {
 			return Outcome{}, err
@@ -91,6 +102,9 @@ func (l *Link) run(ctx context.Context, request guestwire.Request, job Job, outp
 	// The bridge's last to the end, or a script would see its call fail, and act on that.
 	if job.Bridge != nil {
 		defer l.relay(context.WithoutCancel(ctx), guestwire.FrameBridgeConnection, request.Identity, job.Bridge)()
+	}
+	if controls != nil {
+		return receiveProcess(controls, request.Identity, job.Background, output)
 	}
 	return receive(stream, request.Identity, output)
 }
@@ -110,7 +124,8 @@ func newRequest(job Job) guestwire.Request {
 		Argv:        job.Argv,
 		Environment: job.Environment,
 		Directory:   job.Directory,
-		Stdin:       len(job.Stdin) > 0,
+		Stdin:       len(job.Stdin) > 0 || job.Background != nil && (job.Background.Stdin || job.Background.Terminal != nil),
+		Background:  job.Background.onWire(),
 	}
 }
 
@@ -150,14 +165,14 @@ func receive(stream *guestwire.Stream, identity guestwire.Identity, output func(
 		case guestwire.FrameStderr:
 			output(sandbox.Stderr, frame.Payload)
 		default:
-			return decodeResult(frame, identity)
+			return decodeResult(frame, guestwire.FrameResult, identity)
 		}
 	}
 }
 
-func decodeResult(frame guestwire.Frame, identity guestwire.Identity) (Outcome, error) {
+func decodeResult(frame guestwire.Frame, want guestwire.FrameType, identity guestwire.Identity) (Outcome, error) {
 	var result guestwire.Result
-	if err := frame.Decode(guestwire.FrameResult, &result); err != nil {
+	if err := frame.Decode(want, &result); err != nil {
 		return Outcome{}, err
 	}
 	if result.Identity != identity {
@@ -165,7 +180,7 @@ func decodeResult(frame guestwire.Frame, identity guestwire.Identity) (Outcome, 
 	}
 	switch result.Breach {
 	case "":
-		return Outcome{ExitCode: int(result.ExitCode)}, nil
+		return Outcome{ExitCode: int(result.ExitCode), NoDirectory: result.NoDirectory}, nil
 	case guestwire.BreachMemory:
 		return Outcome{KilledBy: sandbox.KilledMemory}, nil
 	case guestwire.BreachPIDs:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +19,7 @@ type image struct {
 	floorBytes int64
 	// emptyBlocks is the count of free blocks while the workspace was empty.
 	emptyBlocks uint64
+	measuring   sync.Mutex
 	// lastHeld is the workspace's size at the last call of starved, and
 	// lastWritten the image's when it was last seen growing.
 	lastHeld, lastWritten int64
@@ -68,6 +70,8 @@ const tightBytes = 16 << 30
 // If that write failed, the data would be lost without an error. A volume
 // that isn't growing is not starved, so that a command can still delete files.
 func (i *image) starved(usage *unix.Statfs_t) (bool, error) {
+	i.measuring.Lock()
+	defer i.measuring.Unlock()
 	var host unix.Statfs_t
 	var stat unix.Stat_t
 	if err := errors.Join(unix.Fstatfs(int(i.file.Fd()), &host), unix.Fstat(int(i.file.Fd()), &stat)); err != nil {

@@ -32,6 +32,13 @@ const (
 	FrameBoot
 	// FrameAttach holds the argument of [RequestFlag].
 	FrameAttach
+	FrameStarted
+	FrameChannel
+	// FrameExited holds a [Result], of a program that has left children running.
+	FrameExited
+	FrameSignal
+	// FrameResize holds a [TerminalSize].
+	FrameResize
 )
 
 const (
@@ -95,7 +102,7 @@ func (t FrameType) checkSize(size int64) error {
 	if t == FrameRequest {
 		limit = maxRequestBytes
 	}
-	if t < FrameHello || t > FrameAttach || size < 1 || size > limit {
+	if t < FrameHello || t > FrameResize || size < 1 || size > limit {
 		return fmt.Errorf("a frame of type %d and %d bytes is outside the protocol", t, size)
 	}
 	return nil

@@ -6,6 +6,8 @@
 //	node: Hello        guest: Hello
 //	node: Request      guest: Accepted, then Stdout and Stderr, then Result
 //	      [Kill]
+//	node: Request for a process, and then the same, with Signal and Resize;
+//	                   guest: Started, Channel and Exited among its frames
 //	node: Stdin, then the raw input until the end of the stream
 //	node: Connection   guest: Accepted, once the command connects to the relay;
 //	      raw bytes           Sent, [HalfClose], and the stream's end if the client has gone
@@ -13,8 +15,8 @@
 //	node: Refresh      guest: the stream's end
 //
 // In place of any answer the guest may send Refusal. A frame is a type byte, a
-// 32-bit big-endian length and a payload, which is raw for Stdout, Stderr
-// and Sent, and CBOR otherwise.
+// 32-bit big-endian length and a payload, which is raw for Stdout, Stderr,
+// Channel and Sent, and CBOR otherwise.
 package guestwire
 
 import (
@@ -98,6 +100,8 @@ type Request struct {
 	Directory string `cbor:"directory"`
 	// Stdin says that a Stdin stream follows the acceptance.
 	Stdin bool `cbor:"stdin"`
+	// Background is nil for a command.
+	Background *Background `cbor:"background,omitempty"`
 }
 
 // Breach names a limit for which the guest killed a command.
@@ -114,6 +118,8 @@ type Result struct {
 	Identity Identity `cbor:"identity"`
 	ExitCode uint8    `cbor:"exit_code"`
 	Breach   Breach   `cbor:"breach"`
+	// NoDirectory says that a process never started, for want of its directory.
+	NoDirectory bool `cbor:"no_directory,omitempty"`
 }
 
 // Refresh asks the guest to look up a path that the node has deleted or replaced.

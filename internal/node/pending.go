@@ -1,8 +1,0 @@
-package node
-
-import "github.com/glovebox-sh/glovebox/internal/sandbox"
-
-type pending interface {
-	sandbox.Processes
-	sandbox.Contexts
-}
