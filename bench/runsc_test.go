@@ -5,10 +5,12 @@ package bench
 import (
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
@@ -53,9 +55,27 @@ func newBareRunsc(b *testing.B, install *product.Installation, argv ...string) b
 	return r
 }
 
-func (r bareRunsc) run() *exec.Cmd {
-	cmd := exec.Command(r.program, "--root", filepath.Join(r.directory, "state"), "--network=none", "--ignore-cgroups",
-		"run", "--bundle", r.directory, rand.Text())
+func (r bareRunsc) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(r.program, append([]string{"--root", filepath.Join(r.directory, "state"), "--network=none", "--ignore-cgroups"}, args...)...)
 	cmd.Env = []string{"GVISOR_SIDECAR_BINARIES_DIR=" + filepath.Join(r.directory, "sidecars")}
 	return cmd
+}
+
+func (r bareRunsc) run() *exec.Cmd { return r.command("run", "--bundle", r.directory, rand.Text()) }
+
+// start runs a program that prints when it is up, and ends with its stdin. It returns the way to run `true` beside that.
+func (r bareRunsc) start(b *testing.B) (execTrue func() *exec.Cmd) {
+	sandbox := r.run()
+	id := sandbox.Args[len(sandbox.Args)-1]
+	stdin, inErr := sandbox.StdinPipe()
+	stdout, outErr := sandbox.StdoutPipe()
+	must(b, errors.Join(inErr, outErr, sandbox.Start()))
+	b.Cleanup(func() { must(b, errors.Join(stdin.Close(), sandbox.Wait())) })
+	_, err := stdout.Read(make([]byte, 100))
+	must(b, err)
+	execTrue = func() *exec.Cmd { return r.command("exec", id, "/usr/bin/true") }
+	// The program may print before runsc has saved that it runs.
+	for deadline := time.Now().Add(10 * time.Second); execTrue().Run() != nil && time.Now().Before(deadline); {
+	}
+	return execTrue
 }

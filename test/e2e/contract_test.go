@@ -28,7 +28,18 @@ func TestEnvironmentContract(t *testing.T) {
 }
 
 func TestBackgroundContract(t *testing.T) {
-	node := mechanism.StartNode(t, product.Install(t), sandbox.HostImage)
+	t.Parallel()
+	testBackground(t, mechanism.StartNode(t, product.Install(t), sandbox.HostImage).Client)
+}
+
+func TestBackgroundContractWithoutRoot(t *testing.T) {
+	t.Parallel()
+	install := product.InstallRootless(t)
+	// Control never starts, so the reaper gets no verdict.
+	testBackground(t, install.StartService(t, product.ServiceOptions{ControlURL: install.NewServer(t).URL}).Client)
+}
+
+func testBackground(t *testing.T, node *product.Client) {
 	sandboxtest.TestBackground(t, func(t *testing.T) sandboxtest.EnvironmentFixture {
 		t.Parallel()
 		return sandboxtest.EnvironmentFixture{Node: node, Spec: func() sandbox.Spec { return node.Spec(t) }}

@@ -18,7 +18,8 @@ var everywhere = []string{"TestPersistentFilesSurviveTheirPod", "TestProductionR
 // TestOnGVisor runs all that doesn't need FUSE, or a limit on CPU or memory.
 func TestOnGVisor(t *testing.T) {
 	site := chart.Install(t, kube.GVisor)
-	site.TestAtNode(t, "e2e", "-test.parallel=3", only("TestEnvironmentContract", "TestWorkspaceContract", "TestStreamsAreBytes"))
+	site.TestAtNode(t, "e2e", "-test.parallel=3", only("TestEnvironmentContract", "TestBackgroundContract", "TestWorkspaceContract", "TestStreamsAreBytes",
+		"TestHomeUserLeadsToTheWorkspace"))
 	site.TestAtNode(t, "gates", only("TestNoCredentialReaches", "TestNetworkDenied", "TestEgressAllowlisted", "TestLimitsEnforced",
 		"TestEscapeDenied", "TestWorkspaceIsolated", "TestNoOrphans"))
 	site.Test(t, "kubernetes/installed", "-test.parallel=4", only(append(everywhere, "TestOnlyTheNodeReachesASandbox", "TestAClassPlacesItsPod",
@@ -28,7 +29,7 @@ func TestOnGVisor(t *testing.T) {
 // TestOnRunc runs the rest.
 func TestOnRunc(t *testing.T) {
 	site := chart.Install(t, kube.Runc)
-	site.TestAtNode(t, "e2e", only("TestWorkspaceContract", "TestDiskQuotas"))
+	site.TestAtNode(t, "e2e", "-test.parallel=3", only("TestBackgroundContract", "TestWorkspaceContract", "TestDiskQuotas", "TestHomeUserLeadsToTheWorkspace"))
 	site.TestAtNode(t, "gates", only("TestNetworkDenied", "TestLimitsEnforced"))
 	site.Test(t, "kubernetes/installed", only(append(everywhere, "TestFUSEHoldsAWorkspaceToItsQuota", "TestAPodGoesEvenIfItsFUSEServerIsKilled",
 		"TestWithoutANamespaceTheFilterKeepsCommandsOffTheNetwork", "TestAFailedTransportEndsTheSandbox", "TestANodeSweepsWhatItsLastLifeLeft", "TestAnUpgradeOfControlSparesSandboxes")...))

@@ -24,6 +24,7 @@ func TestBackground(t *testing.T, newFixture func(t *testing.T) EnvironmentFixtu
 		{"ChildrenLinger", backgroundTest.childrenLinger},
 		{"UnreadOutput", backgroundTest.unreadOutput},
 		{"Terminal", backgroundTest.terminal},
+		{"FileTool", backgroundTest.fileTool},
 		{"GrantsAreExclusive", backgroundTest.grantsAreExclusive},
 		{"LimitsAreShared", backgroundTest.limitsAreShared},
 		{"CellsKeepState", backgroundTest.cellsKeepState},

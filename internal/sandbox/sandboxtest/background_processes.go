@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/wire/filewire"
 )
 
 func (t backgroundTest) streamsAndEnds() {
@@ -162,6 +163,14 @@ func (t backgroundTest) terminal() {
 	t.wantError("closing a terminal's input", t.node.WriteProcess(t.Context(), t.handle, shell.ID, sandbox.ProcessInput{Close: true}), sandbox.ErrConflict)
 	t.must(shell.write("exit 5\r"))
 	shell.wantEnd(5)
+}
+
+func (t backgroundTest) fileTool() {
+	tool := t.spawn(sandbox.Process{ID: "tool", Kind: sandbox.KindFileTool, Argv: []string{filewire.Mkdir, "/tmp/made/here"}, Stdin: true})
+	if answer, err := filewire.Receive(bytes.NewReader(tool.wantEnd(0).stdout)); err != nil || !answer.Done || answer.Failure != "" {
+		t.Errorf("the tool said %+v, %v", answer, err)
+	}
+	t.wantExit(t.run(`test -O /tmp/made/here && echo ours`), 0, "ours\n")
 }
 
 func (t backgroundTest) grantsAreExclusive() {
