@@ -68,9 +68,9 @@ func (f Filesystem) regionOf(name string) (region, string, error) {
 			name, sandbox.MaxPathBytes, sandbox.MaxComponentBytes)
 	}
 	if relative := Relative(name); relative != name {
-		return inside{f.files}, relative, nil
+		return inside(f), relative, nil
 	}
-	return outside{f.files}, name, nil
+	return outside(f), name, nil
 }
 
 // Stat describes a path.
@@ -164,5 +164,5 @@ func (f Filesystem) Move(ctx context.Context, from, to string) (Entry, error) {
 	} else if err := f.files.caller.Require(auth.WorkspaceWrite); err != nil && (fromInside || toInside) {
 		return Entry{}, err
 	}
-	return outside{f.files}.move(ctx, from, to)
+	return outside(f).move(ctx, from, to)
 }

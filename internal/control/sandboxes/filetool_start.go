@@ -18,7 +18,7 @@ func (r outside) use(ctx context.Context, operation func(live) error) error {
 	if err := f.caller.Require(auth.SandboxExecute); err != nil {
 		return needsProcess(err)
 	}
-	return background{f.service, f.caller, f.address}.use(ctx, func(box live) error {
+	return background(f).use(ctx, func(box live) error {
 		if err := box.CheckBackground(); err != nil {
 			return needsProcess(err)
 		}

@@ -20,7 +20,7 @@ const (
 	longestPause  = 400 * time.Millisecond
 	// restFactor makes a watch of a big tree rest so many times as long as it looked, up to longestRest.
 	restFactor  = 9
-	longestRest = 30 * time.Second
+	longestRest = 10 * time.Second
 
 	// watchBytes is the memory for one tenant's watches on this replica. Each counts as at least leastWatchBytes.
 	watchBytes      = 128 << 20
@@ -111,7 +111,10 @@ func (f Filesystem) Watch(ctx context.Context, watched Watched, sink func([]watc
 				return fault.Unavailable.Errorf("this replica is shutting down; watch again through another")
 			}
 			began = time.Now()
-			now, err = watched.later(scan())
+			// A file that is renamed during a look may be seen under neither name.
+			if now, err = watched.later(scan()); err == nil && len(now) < len(last) {
+				now, err = watched.later(scan())
+			}
 		}
 		return err
 	})

@@ -96,9 +96,9 @@ func readForm(body io.Reader, boundary, only string, write fileSink) error {
 		framing.left = maxFormFraming
 		part, err := form.NextRawPart()
 		switch {
-		case err == io.EOF && files > 0: //nolint:errorlint // An error that only wraps EOF is not the end.
+		case err == io.EOF && files > 0:
 			return nil
-		case err == io.EOF: //nolint:errorlint // As above.
+		case err == io.EOF:
 			return fault.Field("body", `has no part called "file"; add one, as `+"`curl -F file=@NAME` does")
 		case err != nil:
 			return malformedUpload("form", err)

@@ -42,8 +42,9 @@ const (
 	// Window is how much the tool writes before it waits for a Next. The node keeps
 	// more than that, so none is lost however slowly control's own caller reads.
 	Window = 512 << 10
-	// MaxData and MaxEntries cap one message.
-	MaxData    = 256 << 10
+	// MaxData caps the data in one message.
+	MaxData = 256 << 10
+	// MaxEntries caps its entries.
 	MaxEntries = 32
 	// Patience is how long the tool waits for control, which may have crashed.
 	Patience = 5 * time.Minute
