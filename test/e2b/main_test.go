@@ -17,12 +17,21 @@ import (
 
 var version = flag.String("sdk", e2bsdk.Reference, "the release of the SDKs")
 
+func TestMain(m *testing.M) {
+	// These tests wait for much of their time, so the number of cores is no guide.
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
+
 type object = map[string]any
 
 // No test sends anything to these destinations.
 const settings = `auth_mode: token
 image: base
 limits: {memory_bytes: 1GiB, workspace_bytes: 256MiB}
+capacity: {memory_overcommit: 64, disk_overcommit: 64, task_overcommit: 64}
 egress: {mode: allowlist, destinations: [{host: a.example.test, ports: [443]}, {host: "*.b.example.test", ports: [80, 443]}]}
 `
 
@@ -50,6 +59,7 @@ func TestSDKs(t *testing.T) {
 		t.Fatalf("the rig has no release %q", *version)
 	}
 	server := serve(t)
+	t.Run("access", func(t *testing.T) { testAccess(t, server) })
 	files, _ := filepath.Glob("testdata/*.test.mjs")
 	var mu sync.Mutex
 	var ran int
@@ -77,6 +87,6 @@ func TestSDKs(t *testing.T) {
 	})
 	// It takes every subject, and -run may have picked a few.
 	if ran == len(files) && *version == e2bsdk.Reference {
-		t.Run("table", func(t *testing.T) { _ = called })
+		t.Run("table", func(t *testing.T) { testTable(t, called) })
 	}
 }

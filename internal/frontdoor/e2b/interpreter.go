@@ -58,12 +58,14 @@ func (d *door) execute(c *call) error {
 	if err := jsonform.Read(body, &request); err != nil {
 		return err
 	}
-	network, err := d.asksForNetwork(c)
+	box, err := d.sandboxOf(c)
 	if err := cmp.Or(err, checkLanguage(request.Language)); err != nil {
 		return err
 	}
 	// The SDKs keep their timeout to themselves, and hang up at it, which interrupts the cell.
-	execution, err := d.cells(c).Run(c, idempotency.Once(), sandboxes.Cell{ContextID: request.ContextID, Code: request.Code, Environment: request.EnvVars, Network: network})
+	execution, err := d.cells(c).Run(c, idempotency.Once(), sandboxes.Cell{
+		ContextID: request.ContextID, Code: request.Code, Environment: request.EnvVars, Network: box.AllowsBackgroundNetwork(),
+	})
 	if err != nil {
 		return err
 	}
@@ -77,7 +79,7 @@ func (d *door) execute(c *call) error {
 		if result.KilledBy == "" {
 			return nil
 		}
-		if _, err = d.Sandboxes.Live(c, c.Caller, c.address.SandboxID); !errors.Is(err, fault.Code(sandbox.ErrGone)) {
+		if _, err = d.sandboxOf(c); !errors.Is(err, fault.Code(sandbox.ErrGone)) {
 			return nil
 		}
 	}

@@ -85,20 +85,21 @@ func (o createOptions) narrow(terms *sandboxes.Terms, deliberate bool) error {
 	if slices.Contains(allow, allTraffic) {
 		return unsupported("allowing all traffic", "a sandbox reaches only the hosts of its policy, so name some of those in allowOut, or leave it out")
 	}
-	if len(allow) > 0 || slices.Contains(deny, allTraffic) || o.AllowInternetAccess != nil && !*o.AllowInternetAccess {
+	if len(allow) > 0 || o.deniesAll() {
 		terms.Hosts = append([]string{}, allow...)
 	} else {
 		terms.NeedsNetwork = deliberate && o.AllowInternetAccess != nil
 	}
-	if slices.Contains(deny, allTraffic) || o.AllowInternetAccess != nil && !*o.AllowInternetAccess {
-		return nil
-	}
 	for _, entry := range deny {
-		if !alwaysDenied(entry) {
+		if !o.deniesAll() && !alwaysDenied(entry) {
 			return unsupported("denying "+quoted(entry)+" alone", "name the hosts to keep in allowOut, and deny all traffic")
 		}
 	}
 	return nil
+}
+
+func (o createOptions) deniesAll() bool {
+	return slices.Contains(o.Network.DenyOut, allTraffic) || o.AllowInternetAccess != nil && !*o.AllowInternetAccess
 }
 
 // alwaysDenied reports whether an address or a range is private, loopback or link-local, and so beyond every sandbox.
@@ -110,12 +111,9 @@ func alwaysDenied(entry string) bool {
 	if err != nil {
 		return false
 	}
-	// These ranges are aligned and apart, so one that holds both ends of a prefix holds all of it.
-	first, last := prefix.Masked().Addr(), prefix.Masked().Addr().AsSlice()
-	for bit := prefix.Bits(); bit < first.BitLen(); bit++ {
-		last[bit/8] |= 0x80 >> (bit % 8)
-	}
-	end, _ := netip.AddrFromSlice(last)
-	return slices.ContainsFunc([]func(netip.Addr) bool{netip.Addr.IsPrivate, netip.Addr.IsLoopback, netip.Addr.IsLinkLocalUnicast},
-		func(within func(netip.Addr) bool) bool { return within(first) && within(end) })
+	return slices.ContainsFunc([]string{"10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16", "::1/128", "fc00::/7", "fe80::/10"},
+		func(text string) bool {
+			denied := netip.MustParsePrefix(text)
+			return denied.Bits() <= prefix.Bits() && denied.Contains(prefix.Addr())
+		})
 }

@@ -39,11 +39,10 @@ func (d *door) processes(c *call) sandboxes.Processes {
 	return d.Sandboxes.Processes(c.Caller, c.address)
 }
 
-// asksForNetwork reports whether the sandbox's processes can have the network. The
-// SDKs have no way to ask for it, so they do whenever the answer would be yes.
-func (d *door) asksForNetwork(c *call) (bool, error) {
-	box, err := d.Sandboxes.Live(c, c.Caller, c.address.SandboxID)
-	return err == nil && box.AllowsBackgroundNetwork(), err
+// sandboxOf returns the token's sandbox, unless that has ended. The SDKs have no way to
+// ask for the network, so a process or a cell does whenever the sandbox's answer is yes.
+func (d *door) sandboxOf(c *call) (sandboxes.Sandbox, error) {
+	return d.Sandboxes.Live(c, c.Caller, c.address.SandboxID)
 }
 
 type processConfig struct {
@@ -72,8 +71,8 @@ type startRequest struct {
 	Stdin *bool `json:"stdin"`
 }
 
-// terminalDefaults are the variables that the SDKs add for a terminal. It is no different
-// without them, and a policy that lets no caller set any would refuse them.
+// terminalDefaults are the variables that the SDKs add for a terminal, unasked. Under a policy
+// that lets no caller set any, a terminal does without them rather than being refused.
 var terminalDefaults = map[string]string{"TERM": "xterm-256color", "LANG": "C.UTF-8", "LC_ALL": "C.UTF-8"}
 
 func (d *door) startProcess(c *call, request *startRequest, send func(*processReply) error) error {
@@ -82,20 +81,23 @@ func (d *door) startProcess(c *call, request *startRequest, send func(*processRe
 	if err != nil {
 		return err
 	}
+	box, err := d.sandboxOf(c)
+	if err != nil {
+		return err
+	}
 	process := sandboxes.Process{
 		Argv: append([]string{config.Cmd}, config.Args...), WorkingDirectory: directory.forControl(), Environment: config.Envs, Tag: request.Tag,
-		Stdin: request.Stdin == nil || *request.Stdin, Followed: true,
+		Stdin: request.Stdin == nil || *request.Stdin, Network: box.AllowsBackgroundNetwork(), Followed: true,
 	}
 	if request.PTY != nil {
 		process.Terminal = new(request.PTY.size())
-		maps.DeleteFunc(process.Environment, func(name, value string) bool { return value != "" && terminalDefaults[name] == value })
+		if !box.Snapshot.Policy.Environment.AllowCaller {
+			maps.DeleteFunc(process.Environment, func(name, value string) bool { return value != "" && terminalDefaults[name] == value })
+		}
 	}
 	if _, limited := c.Deadline(); limited {
 		milliseconds, _ := strconv.ParseInt(c.Request.Header.Get("Connect-Timeout-Ms"), 10, 64) // The library has checked it.
 		process.Timeout = time.Duration(max(milliseconds, 1)) * time.Millisecond
-	}
-	if process.Network, err = d.asksForNetwork(c); err != nil {
-		return err
 	}
 	info, err := d.processes(c).Start(c, idempotency.Once(), process)
 	if err != nil {

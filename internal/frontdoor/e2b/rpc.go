@@ -17,7 +17,7 @@ import (
 )
 
 // maxMessageBytes has room for the most input that a process takes at once, in base64.
-const maxMessageBytes = sandbox.MaxProcessInputBytes/3*4 + 64<<10
+const maxMessageBytes = sandbox.MaxProcessInputBytes / 2 * 3
 
 // jsonCodec carries plain structs, whose fields have the names of Protobuf's JSON.
 // Every SDK uses JSON.
@@ -55,10 +55,24 @@ func (d *door) handleRPC(procedure string, scope auth.Scope, handler http.Handle
 			return err
 		}
 		r := c.Request.WithContext(context.WithValue(c.Context, callKey{}, c))
-		r.Body = io.NopCloser(c.Body(maxMessageBytes))
+		r.Body = io.NopCloser(rpcBody{c.Body(maxMessageBytes), c})
 		handler.ServeHTTP(c.Writer, r)
 		return nil
 	}})
+}
+
+// rpcBody gives the errors of a body their codes, which the library would call unknown.
+type rpcBody struct {
+	io.Reader
+	call *call
+}
+
+func (b rpcBody) Read(data []byte) (int, error) {
+	count, err := b.Reader.Read(data)
+	if errors.Is(err, io.EOF) {
+		return count, err
+	}
+	return count, b.call.rpcError(err)
 }
 
 // rpcCall returns the call of a procedure, which ends at the caller's Connect-Timeout-Ms.

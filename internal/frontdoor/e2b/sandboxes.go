@@ -35,7 +35,7 @@ func (d *door) addSandboxRoutes() {
 	d.handleAPI("DELETE /sandboxes/{id}", auth.SandboxManage, d.kill)
 	d.handleAPI("POST /sandboxes/{id}/timeout", auth.SandboxManage, d.setTimeout)
 	d.handleSandbox("GET /health", "", func(c *call) error {
-		if _, err := d.Sandboxes.Live(c, c.Caller, c.address.SandboxID); err != nil {
+		if _, err := d.sandboxOf(c); err != nil {
 			return err
 		}
 		return c.respondEmpty()

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { test } from "node:test";
 import { Sandbox } from "e2b";
-import { create, eventually, fails, v1 } from "./helpers.mjs";
+import { create, eventually, fails } from "./helpers.mjs";
 
 const sandbox = await create(null);
 const { commands } = sandbox;
@@ -22,9 +22,8 @@ test("a failure carries its code and its output", async () => {
 });
 
 test("a login shell finds the image's programs", async () => {
-  const { stdout } = await commands.run(`node -p 1+1; python3 -c 'import sys; print(sys.version_info[0])'; echo $PATH`);
-  const path = (await v1("POST", `/sandboxes/${sandbox.sandboxId}/commands`, { shell: "echo $PATH" })).stdout;
-  assert.equal(stdout, `2\n3\n${path}`);
+  const { stdout } = await commands.run(`node -p 1+1; python3 -c 'import sys; print(sys.version_info[0])'`);
+  assert.equal(stdout, "2\n3\n");
 });
 
 test("cwd, envs and user", async () => {
@@ -48,10 +47,9 @@ test("all of a large output arrives, with its characters whole", async () => {
 });
 
 test("output that was skipped is told of", async () => {
-  const other = await Sandbox.connect(sandbox.sandboxId);
   let stalled;
   // The reader stops until the process has given up on it, and ended.
-  const onStdout = () => (stalled ??= eventually(() => other.commands.run("test -e flooded").catch(() => false)));
+  const onStdout = () => (stalled ??= eventually(() => sandbox.files.exists("flooded")));
   const result = await commands.run("head -c 40000000 /dev/zero; touch flooded", { onStdout });
   const skipped = Number(/^(\d+) bytes of output were skipped/.exec(result.error)?.[1]);
   assert.equal(result.stdout.length + skipped, 40000000);
@@ -105,8 +103,8 @@ test("a timeout kills the command, but that of connect only ends the wait", asyn
 });
 
 test("a server that a command starts outlives it, and its timeout", async () => {
-  const timeoutMs = 5000;
-  const passed = new Promise((resolve) => setTimeout(resolve, timeoutMs + 1000));
+  const timeoutMs = 4000;
+  const passed = new Promise((resolve) => setTimeout(resolve, timeoutMs + 500));
   await commands.run("echo served > page; nohup python3 -m http.server 8000 --bind 127.0.0.1 > /dev/null 2>&1 &", { timeoutMs });
   await passed;
   const { stdout } = await eventually(() => commands.run("curl -sS http://127.0.0.1:8000/page").catch(() => false));

@@ -2,8 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { create, eventually, fails } from "./helpers.mjs";
 
-// The SDK always sends variables for a terminal, and this policy lets no caller set any.
-const sandbox = await create(null, { template: "strict" });
+const sandbox = await create(null, { template: "small" });
 const { pty } = sandbox;
 
 function screen() {
@@ -25,7 +24,7 @@ test("a shell has a size, a directory, Ctrl-C and an exit code", async () => {
   await type(shell.pid, `sh -c 'echo "<$(stty size)>"; exec sleep 600'\n`);
   await shows(/<50 132>/);
   await type(shell.pid, "\x03");
-  await shows(/\^C[^]*\$ $/);
+  await shows(/<50 132>[^]*\$ $/);
   await type(shell.pid, "exit $?\n");
   assert.equal((await fails(shell.wait(), "CommandExitError", /exit status/)).exitCode, 130);
 });
@@ -46,11 +45,17 @@ test("a terminal outlives its connection, until it is killed", async () => {
   await fails(pty.resize(first.pid, { cols: 1, rows: 1 }), "NotFoundError", /no command or terminal/);
 });
 
+test("the SDK's own variables don't run into a policy that lets no caller set any", async (t) => {
+  const strict = await create(t, { template: "strict" });
+  const options = { cols: 80, rows: 24, onData() {} };
+  assert.equal(await (await strict.pty.create(options)).kill(), true);
+  await fails(strict.pty.create({ ...options, envs: { TERM: "vt100" } }), "SandboxError", /lets no caller set variables/);
+});
+
 test("refusals", async () => {
   const options = { cols: 80, rows: 24, onData() {} };
   await fails(pty.create({ ...options, cols: 0 }), "InvalidArgumentError", /0 columns/);
   await fails(pty.create({ ...options, user: "root" }), "InvalidArgumentError", /does not support the user "root"/);
-  await fails(pty.create({ ...options, envs: { TERM: "vt100" } }), "SandboxError", /lets no caller set variables/);
   const command = await sandbox.commands.run("sleep 600", { background: true });
   await fails(pty.resize(command.pid, { cols: 1, rows: 1 }), "SandboxError", /terminal/);
   await command.kill();

@@ -2,7 +2,7 @@ import { appendFileSync } from "node:fs";
 
 /**
  * Adds a line to what the Go side reads once Node has ended.
- * @param {{test?: string, failure?: string, dialed?: string, called?: string[]}} record
+ * @param {{test?: string, milliseconds?: number, failure?: string, dialed?: string, called?: string[]}} record
  * @returns {void}
  */
 export function note(record) {

@@ -9,9 +9,9 @@ import { note } from "./journal.mjs";
 export default async function* report(events) {
   for await (const { type, data } of events) {
     if (type === "test:pass") {
-      note({ test: data.name, failure: data.skip || data.todo ? "it was skipped" : "" });
+      note({ test: data.name, milliseconds: data.details.duration_ms, failure: data.skip || data.todo ? "it was skipped" : "" });
     } else if (type === "test:fail") {
-      note({ test: data.name, failure: inspect(data.details.error.cause ?? data.details.error, { maxStringLength: 2000 }) });
+      note({ test: data.name, milliseconds: data.details.duration_ms, failure: inspect(data.details.error.cause ?? data.details.error, { maxStringLength: 2000 }) });
     } else if (type === "test:diagnostic" && data.message.startsWith("Error")) {
       yield data.message + "\n";
     }

@@ -55,6 +55,7 @@ type record struct {
 	Test, Failure string
 	Dialed        string
 	Called        []string
+	Milliseconds  float64
 }
 
 // Run runs a file of node:test cases, each of which becomes a subtest. It may import
@@ -70,6 +71,7 @@ func (r Release) Run(t *testing.T, target Target, file string) (called []string)
 		} else if record.Test != "" {
 			cases++
 			t.Run(record.Test, func(t *testing.T) {
+				t.Logf("it took %.0f ms", record.Milliseconds)
 				if record.Failure != "" {
 					failures++
 					t.Error(record.Failure)
@@ -88,7 +90,9 @@ func (r Release) Run(t *testing.T, target Target, file string) (called []string)
 
 func (r Release) run(t *testing.T, target Target, file string) (records []record, output []byte, exit error) {
 	t.Helper()
-	cmd := r.node(t, os.DirFS(filepath.Dir(file)), "--import=./rig/confine.mjs", "--import=./rig/calls.mjs", "--test-reporter=./rig/report.mjs", filepath.Base(file))
+	cmd := r.node(t, os.DirFS(filepath.Dir(file)), "--import=./rig/confine.mjs", "--import=./rig/calls.mjs", "--test-reporter=./rig/report.mjs",
+		// After an error, the SDKs leave a timer of a minute running.
+		"--test-force-exit", filepath.Base(file))
 	journal := filepath.Join(cmd.Dir, "journal")
 	cmd.Env = append([]string{"E2B_API_URL=" + target.URL, "E2B_SANDBOX_URL=" + target.URL, "E2B_API_KEY=" + target.APIKey, "RIG_JOURNAL=" + journal}, target.Env...)
 	output, exit = cmd.CombinedOutput()
