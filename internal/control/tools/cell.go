@@ -65,10 +65,11 @@ func (r *Running) WaitForCell(ctx context.Context, sink sandbox.Sink) (CellResul
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), concludeTimeout)
 	defer cancel()
-	finished := CellResult{CellID: r.CommandID, SandboxID: r.Sandbox.ID, State: "finished", CellReport: CellReport{
+	finished := CellResult{
+		CellID: r.CommandID, SandboxID: r.Sandbox.ID, State: "finished",
 		KilledBy: jsonform.NullIfEmpty(result.KilledBy), TimeoutSeconds: result.Timeout.Seconds(), Streams: r.streams(ctx, result.Result),
-		DurationMS: result.Duration.Milliseconds(), EgressRefusals: result.EgressRefusals, Reset: result.Reset, Labelled: Labelled{artifact.Untrusted},
-	}}
+		DurationMS: result.Duration.Milliseconds(), EgressRefusals: result.EgressRefusals, Reset: result.Reset, Trust: artifact.Untrusted,
+	}
 	if cell := result.Cell; cell != nil {
 		finished.ContextID, finished.Error = cell.ContextID, cell.Error
 		finished.ExecutionCount, finished.StateLost, finished.StateFresh = cell.ExecutionCount, cell.Lost, cell.Fresh

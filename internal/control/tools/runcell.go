@@ -16,8 +16,12 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
-// maxCellImages caps the artifacts that one cell's figures become.
-const maxCellImages = 8
+const (
+	// maxCellImages caps the artifacts that one cell's figures become.
+	maxCellImages = 8
+	// maxTableRows keeps a glance at a data frame from filling a model's context.
+	maxTableRows = 60
+)
 
 // cellArguments is a cell as a model may give it: in the default context, and with no variables.
 type cellArguments struct {
@@ -116,7 +120,8 @@ func asText(display sandbox.Display) string {
 	for _, column := range table.Columns {
 		text.WriteString("\t" + tableBreaks.Replace(column))
 	}
-	for i, row := range table.Rows {
+	rows := table.Rows[:min(len(table.Rows), maxTableRows)]
+	for i, row := range rows {
 		if text.WriteString("\n"); i < len(table.Index) {
 			text.WriteString(tableEntry(table.Index[i]))
 		}
@@ -124,8 +129,8 @@ func asText(display sandbox.Display) string {
 			text.WriteString("\t" + tableEntry(value))
 		}
 	}
-	if int64(len(table.Rows)) < table.TotalRows || int64(len(table.Columns)) < table.TotalColumns {
-		fmt.Fprintf(&text, "\n[the first %d of %d rows, and %d of %d columns]", len(table.Rows), table.TotalRows, len(table.Columns), table.TotalColumns)
+	if int64(len(rows)) < table.TotalRows || int64(len(table.Columns)) < table.TotalColumns {
+		fmt.Fprintf(&text, "\n[the first %d of %d rows, and %d of %d columns]", len(rows), table.TotalRows, len(table.Columns), table.TotalColumns)
 	}
 	return text.String()
 }

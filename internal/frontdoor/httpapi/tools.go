@@ -117,6 +117,10 @@ func (a *api) standalone(schema *huma.Schema, input bool) *huma.Schema {
 	if plain.Nullable = plain.Nullable && !input && plain.Type != huma.TypeArray; !input {
 		plain.AdditionalProperties = nil
 	}
+	// Some model APIs refuse an object without the keyword, which the library leaves out when it is empty.
+	if input && plain.Type == huma.TypeObject && len(plain.Properties) == 0 {
+		plain.Extensions = map[string]any{"properties": map[string]any{}}
+	}
 	for name, property := range plain.Properties {
 		plain.Properties[name] = a.standalone(property, input)
 	}
