@@ -50,6 +50,7 @@ func TestApprovals(t *testing.T) {
 			"one command": w.testOneCommand, "the tool": w.testTool, "package installs": w.testPackageInstalls, "other calls": w.testOtherCalls,
 			"racing": w.testRacing, "denied and cancelled": w.testRefusals, "a lease": w.testLease, "retries": w.testRetries,
 			"a wider policy": w.testWiderPolicy, "bad input": w.testBadInput,
+			"processes and cells": w.testBackgroundNetwork, "running alone": w.testRunningAlone,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

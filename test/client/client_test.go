@@ -71,6 +71,7 @@ registries: [{registry: %q, tenants: [acme]}]
 		"sandboxes": w.testSandboxes, "conversations": w.testConversations, "leases": w.testLeases,
 		"lost replies": w.testLostReplies, "catalog": w.testCatalog, "images": w.testImages, "keys": w.testKeys,
 		"artifacts": w.testArtifacts, "approvals": w.testApprovals, "tools": w.testTools, "bridge": w.testBridge,
+		"interactive": w.testInteractive,
 	}
 	var ran int
 	for name, test := range tests {

@@ -40,6 +40,7 @@ func TestCluster(t *testing.T) {
 		{"a conversation gets one sandbox", testRacingFirstUses},
 		{"a command is reached through the other replica", testCommandAcrossReplicas},
 		{"a command outlives its replica", testCommandOutlivesReplica},
+		{"a process is reached through the other replica", testProcessAcrossReplicas},
 		{"an image boots through the other replica", testImageAcrossReplicas},
 		{"the database stops and returns", testDatabaseOutage},
 		{"placement uses both nodes", testPlacementSpreads},

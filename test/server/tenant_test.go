@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"path"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,6 +27,8 @@ type tenant struct {
 	image, conversation, sandboxID, commandID, keyID string
 	// A suspended script has left the first three.
 	scriptID, callID, approvalID, artifactID string
+	// A script with the bridge must run alone, so processes and cells have another conversation.
+	busyConversation, busySandboxID, processID, cellID string
 }
 
 const secretText = "for its owner alone"
@@ -54,10 +58,30 @@ func (n *tenant) furnish(t *testing.T) {
 		n.scriptID, n.callID = path.Base(s.path), s.answer(t, "look", object{"result": secretText}).Get("call_id")
 		n.approvalID = s.Until(t, "suspended").Data.Get("approval_id")
 	}
+	n.furnishBackground(t)
 	if n.artifactID == "" || c.Do(t, "GET /v1/artifacts/"+n.artifactID, nil).Status != http.StatusOK {
 		n.artifactID = c.Expect(t, http.StatusCreated, "POST /v1/artifacts?filename=secret", secretText).Get("artifact_id")
 	}
 }
+
+// furnishBackground gives it a terminal, and a cell in the default context.
+func (n *tenant) furnishBackground(t *testing.T) {
+	t.Helper()
+	c := n.admin
+	n.busyConversation = cmp.Or(n.busyConversation, newName())
+	conversation := "/v1/conversations/" + n.busyConversation
+	if n.processID == "" || c.Do(t, "GET "+conversation+"/processes/"+n.processID, nil).Body.Get("state") != "running" {
+		started := c.Expect(t, http.StatusCreated, "POST "+conversation+"/processes", object{
+			"configuration_id": "interactive", "shell": "stty -echo; echo " + secretText + "; exec sleep 900", "terminal": object{"columns": 80, "rows": 24},
+		})
+		n.busySandboxID, n.processID = started.Get("sandbox_id"), started.Get("process_id")
+	}
+	if !strings.Contains(string(c.Expect(t, http.StatusOK, "GET "+conversation+"/contexts", nil)), `"default"`) {
+		n.cellID = runCell(t, c, conversation, object{"code": fmt.Sprintf("%q", secretText)}).Get("cell_id")
+	}
+}
+
+var backgroundPath = regexp.MustCompile(`/(processes|cells|contexts)|_(cell|process)`)
 
 func tinyImage(t *testing.T) string {
 	t.Helper()
@@ -66,15 +90,22 @@ func tinyImage(t *testing.T) string {
 
 // secrets returns what no other tenant may learn.
 func (n *tenant) secrets() []string {
-	return []string{secretText, n.name, n.image, n.conversation, n.sandboxID, n.commandID, n.keyID, n.callID, n.approvalID, n.artifactID}
+	return []string{
+		secretText, n.name, n.image, n.conversation, n.sandboxID, n.commandID, n.keyID, n.callID, n.approvalID, n.artifactID,
+		n.busyConversation, n.busySandboxID, n.processID, n.cellID,
+	}
 }
 
 // state returns text that differs after any change.
 func (n *tenant) state(t *testing.T) string {
 	t.Helper()
 	state := fmt.Sprintln(n.admin.Expect(t, http.StatusOK, "GET /v1/sandboxes", nil).Each("id"))
+	// A process's end is recorded a moment after it, and so perhaps during a later request.
+	events := n.admin.Expect(t, http.StatusOK, "GET /v1/events?order=newest&limit=10", nil)
+	state += events.Each("id")[slices.IndexFunc(events.Each("type"), func(name string) bool { return name != "process.finished" })]
+	state += fmt.Sprintln(n.admin.Expect(t, http.StatusOK, "GET /v1/sandboxes/"+n.busySandboxID+"/processes/"+n.processID, nil).Get("terminal"))
 	for _, path := range []string{
-		"events?order=newest&limit=1", "classes?name=" + n.name, "policies?name=" + n.name, "configurations/" + n.name, "images", "keys/" + n.keyID,
+		"classes?name=" + n.name, "policies?name=" + n.name, "configurations/" + n.name, "images", "keys/" + n.keyID,
 		"runs/" + n.name + "/lease", "sandboxes/" + n.sandboxID + "/entries?recursive=true", "artifacts", "approvals/" + n.approvalID,
 	} {
 		state += string(n.admin.Expect(t, http.StatusOK, "GET /v1/"+path, nil))
@@ -114,8 +145,11 @@ func (n *tenant) ids(path string) map[string]string {
 	ids := map[string]string{
 		"sandbox_id": n.sandboxID, "conversation_id": n.conversation, "command_id": n.commandID,
 		"run_id": n.name, "name": n.name, "id": n.name, "reference": n.image, "artifact_id": n.artifactID, "call_id": n.callID,
+		"process_id": n.processID, "cell_id": n.cellID, "context_id": "default",
 	}
 	switch {
+	case backgroundPath.MatchString(path):
+		ids["sandbox_id"], ids["conversation_id"] = n.busySandboxID, n.busyConversation
 	case strings.HasPrefix(path, "/v1/keys/"):
 		ids["id"] = n.keyID
 	case strings.HasPrefix(path, "/v1/approvals/"):
@@ -140,7 +174,38 @@ func fill(path string, ids map[string]string) string {
 func (n *tenant) example(t *testing.T, o *operation) example {
 	t.Helper()
 	e := example{method: o.method, path: fill(o.path, n.ids(o.path))}
+	// Another tenant's conversation of this name would otherwise get the default, which refuses.
+	var interactive string
+	if strings.HasSuffix(o.ID, "InConversation") && backgroundPath.MatchString(o.path) {
+		if interactive = `, "configuration_id": "interactive"`; strings.Contains(o.path, "/tools/") {
+			e.query = "configuration_id=interactive"
+		}
+	}
 	switch strings.TrimSuffix(o.ID, "InConversation") {
+	case "startProcess":
+		e.body = `{"shell": "true"` + interactive + `}`
+	case "runCell":
+		e.body = `{"code": "1"` + interactive + `}`
+	case "createContext":
+		e.body = `{"context_id": "other"` + interactive + `}`
+	case "writeProcess":
+		e.body = `{"text": "x"}`
+	case "signalProcess":
+		e.body = `{"signal": "SIGCONT"}`
+	case "resizeProcess":
+		e.body = `{"columns": 40, "rows": 10}`
+	case "followProcess":
+		// The terminal's events would never end.
+		ended := start(t, n.admin, "/v1/sandboxes/"+n.busySandboxID, object{"shell": "echo " + secretText})
+		e.path = strings.Replace(e.path, n.processID, path.Base(ended), 1)
+	case "callSandboxRunCell":
+		e.body = `{"code": "1"}`
+	case "callSandboxStartProcess":
+		e.body = `{"command": ["true"]}`
+	case "callSandboxReadProcess", "callSandboxStopProcess":
+		e.body = `{"process_id": "` + n.processID + `"}`
+	case "callSandboxWriteProcess":
+		e.body = `{"process_id": "` + n.processID + `", "text": "x"}`
 	case "createSandbox":
 		e.body = `{"conversation_id": "` + n.conversation + `"}`
 	case "runCommand", "executeCommand":

@@ -60,6 +60,8 @@ var beginsOwn = []string{
 	"claimLease", "executeCommand", "runCommandInConversation", "writeFileInConversation", "uploadFilesInConversation",
 	"makeDirectoryInConversation", "makeLinkInConversation", "callSandboxRunCommandInConversation",
 	"callWorkspaceWriteTextInConversation", "callWorkspaceListFilesInConversation",
+	"startProcessInConversation", "runCellInConversation", "createContextInConversation",
+	"callSandboxRunCellInConversation", "callSandboxStartProcessInConversation", "callSandboxListProcessesInConversation",
 }
 
 // testWalk sends the same request for each operation from callers who must not
@@ -122,6 +124,7 @@ func testWalk(t *testing.T, d *document, nobody *product.Caller, owner *tenant, 
 			if o.method != http.MethodGet && want != "404" {
 				strangersOwn += e.line() + e.body
 				stranger.Do(t, "DELETE /v1/conversations/"+owner.conversation, nil)
+				stranger.Do(t, "DELETE /v1/conversations/"+owner.busyConversation, nil)
 			}
 			owner.wantState(t, before)
 
