@@ -25,9 +25,9 @@ type Following struct {
 }
 
 // Follow copies the process's output until the program has finished, and then
-// describes it. A lost connection resumes at the very byte. The process waits for
-// writers that keep up some progress, and otherwise the server keeps its latest
-// 1 MiB. Ending ctx, or a writer's failure, leaves it running.
+// describes it. A process that is ahead waits for Follow, up to five seconds at a
+// time. A lost connection resumes at the same byte, if that is still within the
+// latest 1 MiB. Ending ctx, or a writer's failure, leaves the process running.
 func (p *Process) Follow(ctx context.Context, to Following) (*ProcessInfo, error) {
 	c := p.sandbox.client
 	for retrier := (retrier{limit: c.retries}); ; {

@@ -73,6 +73,7 @@ func TestServerExamples(t *testing.T) {
 		replay(t, strings.Join(blocks(page(t, "docs/api.md"), "console"), ""))
 		replay(t, strings.Join(blocks(page(t, "docs/artifacts.md"), "console"), ""))
 		replay(t, strings.Join(blocks(page(t, "docs/tools.md"), "console"), ""))
+		replay(t, strings.Join(blocks(page(t, "docs/interactive.md"), "console"), ""))
 
 		file := install.WriteFile(t, "catalog.yaml", blocks(page(t, "docs/catalog.md"), "yaml")[0])
 		replay(t, "$ API=localhost:7070/v1\n$ curl -s $API/apply --data-binary @"+file+" | jq -r '.items[].outcome'\ncreated\ncreated\ncreated\n")
