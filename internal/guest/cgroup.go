@@ -38,17 +38,18 @@ type cgroupTree struct {
 }
 
 func (t *cgroupTree) apply(bundle guestwire.Bundle) (err error) {
-	if t.fd == 0 {
-		if err := errors.Join(writeSetting(cgroupRoot+"/cgroup.subtree_control", controllers), os.Mkdir(commandsCgroup, 0o755)); err != nil {
-			return err
+	if t.fd != 0 {
+		if bundle.MemoryBytes != t.bundle.MemoryBytes || bundle.PIDsMax != t.bundle.PIDsMax {
+			return errors.New("the limits differ from those in force")
 		}
-		if err := writeSetting(commandsCgroup+"/cgroup.subtree_control", controllers); err != nil {
-			return err
-		}
-	} else if bundle.MemoryBytes == t.bundle.MemoryBytes && bundle.PIDsMax == t.bundle.PIDsMax {
 		return nil
-	} else {
-		unix.Close(t.fd)
+	}
+	if err := errors.Join(
+		writeSetting(cgroupRoot+"/cgroup.subtree_control", controllers),
+		os.Mkdir(commandsCgroup, 0o755),
+		writeSetting(commandsCgroup+"/cgroup.subtree_control", controllers),
+	); err != nil {
+		return err
 	}
 	t.bundle = bundle
 	t.fd, err = t.limit(commandsCgroup)

@@ -43,7 +43,7 @@ func (r *runner) run(ctx context.Context, j job) (guestwire.Result, error) {
 	// The node has checked a command's. Later, ENOENT could as well mean the program.
 	if j.Background != nil {
 		if info, err := os.Stat(j.Directory); err != nil || !info.IsDir() {
-			return guestwire.Result{NoDirectory: true}, nil //nolint:nilerr // The caller's mistake, and not ours.
+			return guestwire.Result{NoDirectory: true}, nil
 		}
 	}
 	pipes, err := openStdio(r.user, j)

@@ -150,7 +150,7 @@ func (s *instance) superviseCell(c *cellContext, e *execution, command sandbox.C
 			return result, in.err
 		}
 	}
-	concludeCell(&result, e.killReason(), in, closed(cell.broken))
+	s.concludeCell(&result, e.killReason(), in, closed(cell.broken))
 	return result, nil
 }
 
@@ -191,11 +191,14 @@ func (s *instance) awaitCell(in *liveInterpreter, cell *runningCell, request []b
 }
 
 // concludeCell sets how a cell has ended, and an error that says so to whoever reads only that.
-func concludeCell(result *sandbox.Result, reason sandbox.KillReason, in *liveInterpreter, broken bool) {
+func (s *instance) concludeCell(result *sandbox.Result, reason sandbox.KillReason, in *liveInterpreter, broken bool) {
 	outcome, state := result.Cell, "the state is kept"
 	var end sandbox.ProcessEnd
 	if outcome.Lost {
 		end, state = *in.describe().End, "its variables are lost, and the next cell gets a new interpreter"
+	}
+	if s.gone() != nil {
+		state = "create a new sandbox"
 	}
 	var name, what string
 	switch reason = cmp.Or(reason, end.KilledBy); {

@@ -51,6 +51,9 @@ func (n *Node) ReadProcess(ctx context.Context, handle sandbox.Handle, id string
 // WriteProcess implements [sandbox.Processes].
 func (n *Node) WriteProcess(ctx context.Context, handle sandbox.Handle, id string, input sandbox.ProcessInput) error {
 	return n.useProcess(ctx, handle, id, input.Validate(), func(p *process) error {
+		if p.describe().Kind == sandbox.KindInterpreter {
+			return sandbox.ErrConflict.Errorf("the process %s is an interpreter, and takes no input; run a cell", id)
+		}
 		release, err := n.admission.admitInput(len(input.Data))
 		if err != nil {
 			return err

@@ -62,7 +62,7 @@ func (c Cells) Run(ctx context.Context, operation *idempotency.Operation, cell C
 	for _, name := range []string{"working_directory", "stdin_bytes", "argv", "argv_truncated"} {
 		delete(details, name)
 	}
-	code, truncated := within([]string{cell.Code}, maxAuditedArgvBytes)
+	code, truncated := within([]string{cell.Code})
 	details["context_id"], details["code"], details["code_truncated"] = command.Cell.ContextID, code[0], truncated
 	return c.service.launch(ctx, c.caller, operation.Repeatable(), box, command, details)
 }

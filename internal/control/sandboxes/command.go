@@ -108,14 +108,15 @@ func audited(command sandbox.Command) map[string]any {
 		details["bridge"] = true
 	}
 	if len(command.Environment) > 0 {
-		details["env"], _ = within(slices.Sorted(maps.Keys(command.Environment)), maxAuditedArgvBytes)
+		details["env"], _ = within(slices.Sorted(maps.Keys(command.Environment)))
 	}
-	details["argv"], details["argv_truncated"] = within(command.Argv, maxAuditedArgvBytes)
+	details["argv"], details["argv_truncated"] = within(command.Argv)
 	return details
 }
 
-// within returns the start of a list that fits in a size, and whether that is less than all.
-func within(list []string, room int) (start []string, truncated bool) {
+// within returns the start of a list that fits in an event, and whether that is less than all.
+func within(list []string) (start []string, truncated bool) {
+	room := maxAuditedArgvBytes
 	for _, item := range list {
 		if len(item) >= room {
 			return append(start, item[:room]), true

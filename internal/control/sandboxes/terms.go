@@ -39,7 +39,7 @@ func (t Terms) apply(snapshot catalog.Resolved) (_ catalog.Resolved, err error) 
 			return snapshot, err
 		}
 	}
-	box := Sandbox{Record: Record{HasEgress: len(snapshot.Destinations()) > 0}, Snapshot: snapshot}
+	box := Sandbox{HasEgress: len(snapshot.Destinations()) > 0, Snapshot: snapshot}
 	if !t.NeedsNetwork && len(t.Hosts) == 0 || box.AllowsBackgroundNetwork() {
 		return snapshot, nil
 	}
@@ -71,10 +71,10 @@ func (t Terms) audit(details map[string]any, snapshot catalog.Resolved) map[stri
 		details["timeout_seconds"] = t.Timeout.Seconds()
 	}
 	if len(t.Environment) > 0 {
-		details["env"], _ = within(slices.Sorted(maps.Keys(t.Environment)), maxAuditedArgvBytes)
+		details["env"], _ = within(slices.Sorted(maps.Keys(t.Environment)))
 	}
 	if t.Hosts != nil {
-		details["destinations"], _ = within(snapshot.Destinations(), maxAuditedArgvBytes)
+		details["destinations"], _ = within(snapshot.Destinations())
 	}
 	return details
 }

@@ -69,6 +69,8 @@ func (t backgroundTest) cellsKeepState() {
 	}
 	t.wantCell(t.cell("os.environ['V']"), 1, "KeyError")
 
+	t.wantError("closing its input", t.node.WriteProcess(t.Context(), t.handle, t.alive()[0], sandbox.ProcessInput{Close: true}), sandbox.ErrConflict)
+
 	// A file that comes from outside is there for the next cell.
 	for _, content := range []string{"one", "two"} {
 		_, err := t.node.Workspace(t.handle).Write(t.Context(), "f", strings.NewReader(content), sandbox.WriteOptions{MaxBytes: 10})
