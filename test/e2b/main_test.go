@@ -60,6 +60,7 @@ func TestSDKs(t *testing.T) {
 	}
 	server := serve(t)
 	t.Run("access", func(t *testing.T) { testAccess(t, server) })
+	t.Run("example", func(t *testing.T) { testExample(t, server) })
 	files, _ := filepath.Glob("testdata/*.test.mjs")
 	var mu sync.Mutex
 	var ran int

@@ -17,7 +17,9 @@ func (s *Service) SetTimeout(ctx context.Context, caller auth.Principal, address
 
 // ExtendTimeout is [Service.SetTimeout], but never brings the end closer.
 func (s *Service) ExtendTimeout(ctx context.Context, caller auth.Principal, address Address, timeout time.Duration) (Sandbox, error) {
-	return s.moveTimeout(ctx, caller, address, timeout, func(record Record, to time.Time) bool { return !record.TimeoutAt.IsZero() && to.After(record.TimeoutAt) })
+	return s.moveTimeout(ctx, caller, address, timeout, func(record Record, to time.Time) bool {
+		return !record.TimeoutAt.IsZero() && to.After(record.TimeoutAt)
+	})
 }
 
 func (s *Service) moveTimeout(ctx context.Context, caller auth.Principal, address Address, timeout time.Duration, wanted func(Record, time.Time) bool) (Sandbox, error) {

@@ -81,7 +81,7 @@ func (a *api) serveProtocol(c *call, protocol Protocol) {
 		err = a.counted(c, func() error { return protocol.Serve(e) })
 	}
 	if err != nil && c.writer.status != 0 {
-		e.Explain(err)
+		_ = c.errorReply(err) // Only the log can still learn of it.
 		panic(http.ErrAbortHandler)
 	} else if err != nil {
 		protocol.Refuse(e, err)

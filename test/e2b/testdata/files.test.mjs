@@ -24,7 +24,7 @@ for (const [where, root, inTrail] of [["in the workspace", "/home/user/t", "t"],
       const bytes = randomBytes(70_000);
       const sources = { text: () => "é\n", buffer: () => new Uint8Array(bytes).buffer, blob: () => new Blob([bytes]), stream: () => new Blob([bytes]).stream(), empty: () => "" };
       for (const [kind, source] of Object.entries(sources)) {
-        for (const options of [{ useOctetStream: false }, { useOctetStream: true }, { gzip: true }]) {
+        for (const options of [kind === "stream" ? {} : { useOctetStream: false }, { useOctetStream: true }, { gzip: true }]) {
           const path = `${root}/ways/${kind}`, want = Buffer.from(await new Response(source()).arrayBuffer());
           assert.deepEqual(await files.write(path, source(), options), { name: kind, type: "file", path, metadata: undefined });
           assert.deepEqual(Buffer.from(await files.read(path, { format: "bytes", gzip: options.gzip })), want);
