@@ -2,11 +2,15 @@ package node
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/node/guestlink"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
+
+// defaultTerminal is a type that every image with terminfo knows, and every emulator speaks.
+const defaultTerminal = "xterm-256color"
 
 // A talker changes a process's job so that the node itself can talk to it. It returns what is to get the output.
 type talker func(*process, *boot, *guestlink.Job) (output func(sandbox.Stream, []byte))
@@ -97,7 +101,12 @@ func (s *instance) prepareProcess(spec sandbox.Process) (job guestlink.Job, g *b
 	if spec.Kind == sandbox.KindFileTool {
 		argv = append([]string{string(spec.Kind)}, argv...)
 	}
-	if job, g, err = s.newJob(argv, absolute(spec.WorkingDirectory), spec.Environment, spec.Network); err != nil || !spec.Network {
+	environment := map[string]string{}
+	if spec.Terminal != nil && s.spec.Environment["TERM"] == "" {
+		environment["TERM"] = defaultTerminal
+	}
+	maps.Copy(environment, spec.Environment)
+	if job, g, err = s.newJob(argv, absolute(spec.WorkingDirectory), environment, spec.Network); err != nil || !spec.Network {
 		return job, g, err
 	}
 	network, err := s.newGrant(sandbox.Command{ID: spec.ID, Destinations: spec.Destinations})

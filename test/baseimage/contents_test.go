@@ -117,5 +117,6 @@ func TestPipInstallsIntoTheWorkspace(t *testing.T) {
 
 	wantOutput(t, install, `pip install probe-*.whl > /dev/null; rm probe-*.whl; python -c 'import probe'; ls -A; pip check`,
 		"/workspace/.local\n.local\nNo broken requirements found.\n", in)
+	wantOutput(t, install, `mkdir -p .local/bin; ln -s /bin/echo .local/bin/installed; installed found`, "found\n")
 	wantOutput(t, install, `python -m venv v; . v/bin/activate; pip install probe-*.whl > /dev/null; python -c 'import probe'`, "/workspace/v\n", in)
 }

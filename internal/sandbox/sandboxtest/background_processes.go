@@ -153,7 +153,7 @@ func (t backgroundTest) terminal() {
 		t.must(shell.write(line))
 		shell.expect(want)
 	}
-	say("stty size; echo opened-$((1+1)) > /dev/tty\r", "30 100\r\nopened-2\r\n")
+	say("stty size; echo $TERM > /dev/tty\r", "30 100\r\nxterm-256color\r\n")
 	const watcher = `import os, signal, time; signal.signal(signal.SIGWINCH, lambda *_: print(*os.get_terminal_size())); print("watch" + "ing"); time.sleep(100)`
 	say("python3 -c '"+watcher+"'\r", "watching")
 	t.must(t.node.ResizeProcess(t.Context(), t.handle, shell.ID, sandbox.TerminalSize{Columns: 132, Rows: 43}))

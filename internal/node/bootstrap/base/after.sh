@@ -21,6 +21,10 @@ chmod -R a+rX /usr/local/share/matplotlib
 
 # A login shell resets the PATH, to one that has /usr/local/bin.
 ln -s /opt/node/bin/node /opt/node/bin/npm /opt/node/bin/npx /usr/local/bin
+# That shell runs the workspace's own .profile anyway, so this gives a sandbox nothing new.
+cat > /etc/profile.d/local-programs.sh <<'PROFILE'
+PATH=$PATH:$HOME/.local/bin
+PROFILE
 cat > /opt/node/lib/node_modules/npm/npmrc <<'NPMRC'
 cache=/tmp/.cache/npm
 prefix=${HOME}/.local
