@@ -23,6 +23,8 @@ type process struct {
 	over chan struct{}
 	// err says why it never started, or what became of its sandbox.
 	err error
+	// retired is under the table's lock.
+	retired bool
 
 	mu   sync.Mutex
 	info sandbox.ProcessInfo

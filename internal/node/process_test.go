@@ -133,6 +133,13 @@ func TestProcessesAreCapped(t *testing.T) {
 	quick := func(p *mockProcess) { p.begin(); p.exit(0) }
 	oldest := b.spawn(quick)
 	b.wantExit(b.awaitProcess(oldest), 0)
+	b.install(string(sandbox.KindFileTool), quick)
+	for range sandbox.MaxEndedProcesses {
+		tool, err := b.node.StartProcess(t.Context(), b.handle, sandbox.Process{ID: rand.Text(), Kind: sandbox.KindFileTool})
+		b.must(err)
+		b.wantExit(b.awaitProcess(tool.ID), 0)
+	}
+	b.wantExit(b.awaitProcess(oldest), 0)
 	for range sandbox.MaxEndedProcesses {
 		b.wantExit(b.awaitProcess(b.spawn(quick)), 0)
 	}

@@ -81,11 +81,18 @@ func (t *processTable) checkRoomLocked() error {
 func (t *processTable) retire(p *process, started bool) {
 	t.mu.Lock()
 	t.alive--
+	p.retired = true
 	var oldest *claim
 	if started {
 		t.ended = append(t.ended, endedProcess{p, t.results.keep(p.size(), func() { t.forget(p) })})
 		if len(t.ended) > sandbox.MaxEndedProcesses {
-			oldest = t.ended[len(t.ended)-sandbox.MaxEndedProcesses-1].claim
+			// A burst of file calls must not push out the results of a caller's own processes.
+			// The latest are spared, as their ends may be unread.
+			others := t.ended[:len(t.ended)-sandbox.MaxLiveProcesses]
+			i := slices.IndexFunc(others, func(e endedProcess) bool { return e.describe().Kind == sandbox.KindFileTool })
+			i = max(i, 0)
+			oldest = t.ended[i].claim
+			t.ended = slices.Delete(t.ended, i, i+1)
 		}
 	} else {
 		delete(t.spent, hashID(p.id))
@@ -111,7 +118,7 @@ func (t *processTable) exclude() (release func(), _ error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, p := range t.all {
-		if t.alive > 0 && !slices.ContainsFunc(t.ended, func(e endedProcess) bool { return e.process == p }) {
+		if !p.retired {
 			return nil, sandbox.ErrNotAlone(p.id)
 		}
 	}
