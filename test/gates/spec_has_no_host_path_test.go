@@ -3,6 +3,7 @@
 package gates
 
 import (
+	"crypto/rand"
 	"fmt"
 	"go/ast"
 	"go/parser"
@@ -31,11 +32,11 @@ func TestSpecHasNoHostPath(t *testing.T) {
 		if len(placeFields(reflect.TypeFor[leaky](), map[reflect.Type]bool{})) != 1 {
 			t.Fatal("the check is blind")
 		}
-		// Each of these is relative to the workspace, is on the Internet, or is an id that control made up.
+		// Each of these is as the sandbox sees it, is on the Internet, or is an id that control made up.
 		want := []string{
-			"Command.WorkingDirectory",
+			"CellContext.WorkingDirectory", "Command.WorkingDirectory", "ContextInfo.WorkingDirectory",
 			"Destination.Host", "EgressDecision.Address", "EgressDecision.Host", "EgressRefusal.Host",
-			"FileChange.Path", "FileInfo.Path", "Spec.VolumeID",
+			"FileChange.Path", "FileInfo.Path", "Process.WorkingDirectory", "ProcessInfo.WorkingDirectory", "Spec.VolumeID",
 		}
 		got := placeFields(reflect.TypeFor[sandbox.Node](), map[reflect.Type]bool{})
 		if slices.Sort(got); !slices.Equal(got, want) {
@@ -147,6 +148,8 @@ func provokeAnswers(t *testing.T, install *product.Installation) (answers []stri
 		record(box.Stat(ctx, path))
 		record(box.Read(ctx, path, io.Discard, 1))
 		record(box.List(ctx, path, sandbox.ListOptions{}))
+		record(node.StartProcess(ctx, box.Handle, sandbox.Process{ID: rand.Text(), Argv: []string{"true"}, WorkingDirectory: path}))
+		record(node.CreateContext(ctx, box.Handle, sandbox.CellContext{ID: rand.Text(), WorkingDirectory: "/workspace/" + path}))
 		record(box.Rename(ctx, path, "d/d/"+path))
 		recordFailure(box.Write(ctx, path, strings.NewReader(strings.Repeat("x", 2<<20)), sandbox.WriteOptions{MaxBytes: 4 << 20}))
 	}
