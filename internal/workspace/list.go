@@ -12,8 +12,8 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
-// maxTargetBytes caps the links' targets in one listing.
-const maxTargetBytes = 16 << 20
+// maxTextBytes caps the paths and the links' targets in one listing.
+const maxTextBytes = 16 << 20
 
 // List implements [sandbox.Workspace].
 func (w *Workspace) List(ctx context.Context, name string, options sandbox.ListOptions) (_ sandbox.Listing, err error) {
@@ -35,13 +35,13 @@ func (w *Workspace) List(ctx context.Context, name string, options sandbox.ListO
 		limit = min(limit, options.MaxEntries)
 	}
 	var entries []sandbox.FileInfo
-	targetBytes := 0
+	textBytes := 0
 	walker := w.newWalker(options.Recursive, func(entry string, stat *unix.Stat_t) error {
-		if len(entries) == limit || targetBytes > maxTargetBytes {
+		if len(entries) == limit || textBytes > maxTextBytes {
 			return fs.SkipAll
 		}
 		info := w.describeEntry(ctx, entry, stat, options)
-		entries, targetBytes = append(entries, info), targetBytes+len(info.Target)
+		entries, textBytes = append(entries, info), textBytes+len(info.Path)+len(info.Target)
 		return nil
 	})
 	walker.levels = options.Depth

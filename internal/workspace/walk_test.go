@@ -81,3 +81,18 @@ func TestUnreadableFiles(t *testing.T) {
 	f.wantChangesOf(func() { chmod(0o700, "d", "e") }, true)
 	f.wantChangesOf(func() {}, false)
 }
+
+func TestAListingsPathsAreCapped(t *testing.T) {
+	f := newFixture(t, "tmpfs")
+	f.must(unix.Mount("", f.volume, "", unix.MS_REMOUNT, "nr_inodes=8192"))
+	deep := strings.Repeat(strings.Repeat("d", 250)+"/", 15)
+	f.shell(`mkdir -p "$1"; cd -P "$1"; seq 5000 | xargs touch`, deep)
+	listing, err := f.List(t.Context(), ".", sandbox.ListOptions{Recursive: true})
+	size := 0
+	for _, entry := range listing.Entries {
+		size += len(entry.Path)
+	}
+	if err != nil || !listing.Truncated || size < maxTextBytes || size > maxTextBytes+sandbox.MaxPathBytes {
+		t.Errorf("got %d bytes of paths, truncated %t, %v", size, listing.Truncated, err)
+	}
+}
