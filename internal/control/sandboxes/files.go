@@ -136,7 +136,7 @@ func (w *countingWriter) Write(data []byte) (int, error) {
 // List returns the entries of a directory or, as ls does, the entry of anything else.
 func (f Files) List(ctx context.Context, path string, options sandbox.ListOptions) (found sandbox.Listing, err error) {
 	err = f.use(ctx, listing, path, func(_ live, files sandbox.Workspace) (err error) {
-		if found, err = files.List(ctx, path, options); errors.Is(err, sandbox.ErrConflict) {
+		if found, err = f.listInTurn(ctx, files, path, options); errors.Is(err, sandbox.ErrConflict) {
 			info, statErr := files.Stat(ctx, path)
 			found = sandbox.Listing{Entries: []sandbox.FileInfo{info}}
 			return statErr
@@ -144,6 +144,28 @@ func (f Files) List(ctx context.Context, path string, options sandbox.ListOption
 		return err
 	})
 	return found, err
+}
+
+// shortListing is how many entries a listing may have without waiting for a turn.
+const shortListing = 1000
+
+// listInTurn tries a short listing first, so that most never wait behind a long one.
+func (f Files) listInTurn(ctx context.Context, files sandbox.Workspace, path string, options sandbox.ListOptions) (sandbox.Listing, error) {
+	short := options
+	short.MaxEntries = min(cmp.Or(options.MaxEntries, shortListing), shortListing)
+	if found, err := files.List(ctx, path, short); err != nil || !found.Truncated || short == options {
+		return found, err
+	}
+	leave, err := f.takeListingTurn(ctx)
+	if err != nil {
+		return sandbox.Listing{}, err
+	}
+	defer leave()
+	return files.List(ctx, path, options)
+}
+
+func (f Files) takeListingTurn(ctx context.Context) (leave func(), err error) {
+	return f.service.turns.take(ctx, longListings, f.caller.Tenant)
 }
 
 // Remove deletes a file, a link, or a directory with all that it holds.

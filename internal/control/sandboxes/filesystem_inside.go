@@ -54,14 +54,14 @@ func (r inside) stat(ctx context.Context, name string) (entry Entry, err error) 
 
 func (r inside) list(ctx context.Context, name string, bounds listBounds) (entries []Entry, err error) {
 	err = r.files.use(ctx, listing, name, func(_ live, files sandbox.Workspace) (err error) {
-		entries, err = listWorkspace(ctx, files, name, bounds, true)
+		entries, err = r.listWorkspace(ctx, files, name, bounds, true)
 		return err
 	})
 	return entries, err
 }
 
-func listWorkspace(ctx context.Context, files sandbox.Workspace, name string, bounds listBounds, links bool) ([]Entry, error) {
-	found, err := files.List(ctx, name, sandbox.ListOptions{Recursive: bounds.depth > 1, Depth: bounds.depth, MaxEntries: bounds.entries, Links: links})
+func (r inside) listWorkspace(ctx context.Context, files sandbox.Workspace, name string, bounds listBounds, links bool) ([]Entry, error) {
+	found, err := r.files.listInTurn(ctx, files, name, sandbox.ListOptions{Recursive: bounds.depth > 1, Depth: bounds.depth, MaxEntries: bounds.entries, Links: links})
 	if found.Truncated {
 		return nil, errTooMany
 	}
@@ -74,7 +74,7 @@ func listWorkspace(ctx context.Context, files sandbox.Workspace, name string, bo
 
 func (r inside) scan(ctx context.Context, name string, bounds listBounds, use func(scanner) error) error {
 	return r.files.use(ctx, listing, name, func(_ live, files sandbox.Workspace) error {
-		return use(func() ([]Entry, error) { return listWorkspace(ctx, files, name, bounds, false) })
+		return use(func() ([]Entry, error) { return r.listWorkspace(ctx, files, name, bounds, false) })
 	})
 }
 

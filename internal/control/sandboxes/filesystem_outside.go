@@ -187,7 +187,8 @@ const maxListingBytes = 32 << 20
 
 // entries returns an answer that lists a directory.
 func (t *fileTool) entries(ctx context.Context, directory string, bounds listBounds) (entries []Entry, err error) {
-	size := 0
+	size, leave := 0, func() {}
+	defer func() { leave() }()
 	err = t.answer(ctx, func(message filewire.Message) error {
 		if len(message.Entries) == 0 {
 			return errTampered
@@ -202,6 +203,13 @@ func (t *fileTool) entries(ctx context.Context, directory string, bounds listBou
 			}
 			if size += len(entry.Path) + len(entry.Target) + len(entry.Owner) + len(entry.Group); size > maxListingBytes || len(entries) == bounds.entries {
 				return errTooMany
+			}
+			if len(entries) == shortListing {
+				taken, err := t.longListing(ctx)
+				if err != nil {
+					return err
+				}
+				leave = taken
 			}
 			entries = append(entries, entry)
 		}

@@ -35,6 +35,8 @@ type fileTool struct {
 	subject string
 	// answered says that it has finished all that it was asked to do.
 	answered bool
+	// longListing waits until the caller may hold over shortListing entries.
+	longListing func(context.Context) (leave func(), err error)
 
 	patience time.Duration
 	offset   int64

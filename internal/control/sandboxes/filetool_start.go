@@ -2,8 +2,6 @@ package sandboxes
 
 import (
 	"context"
-	"sync"
-	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
@@ -35,7 +33,7 @@ func needsProcess(refusal error) error {
 // inTurn is use, for a call that will end by itself.
 func (r outside) inTurn(ctx context.Context, operation func(live) error) error {
 	return r.use(ctx, func(box live) error {
-		leave, err := r.files.service.toolTurns.take(ctx, box.ID)
+		leave, err := r.files.service.turns.take(ctx, toolCalls, box.ID)
 		if err != nil {
 			return err
 		}
@@ -58,6 +56,7 @@ func (r outside) run(ctx context.Context, box live, name string, args []string, 
 		return err
 	}
 	tool := newFileTool(box.node, box.handle, info.ID, quoted(name))
+	tool.longListing = f.takeListingTurn
 	defer tool.end(ctx)
 	return talk(tool)
 }
@@ -75,52 +74,4 @@ func (r outside) stage(ctx context.Context, box live, name string, args []string
 		_ = r.run(ctx, box, name, []string{filewire.Discard, args[1], args[2]}, func(tool *fileTool) error { return tool.answer(ctx, nil) }) // The first error says more.
 	}
 	return err
-}
-
-const (
-	// toolsAtOnce keeps a burst of file calls from using up a sandbox's processes and memory.
-	toolsAtOnce = 8
-	maxTurnWait = time.Minute
-)
-
-// turns queues this replica's calls of the file tool, for each sandbox. The zero value is ready.
-type turns struct {
-	mu     sync.Mutex
-	queues map[string]*turnQueue
-}
-
-type turnQueue struct {
-	running chan struct{}
-	callers int
-}
-
-func (t *turns) take(ctx context.Context, sandboxID string) (leave func(), err error) {
-	queue := t.count(sandboxID, 1)
-	select {
-	case queue.running <- struct{}{}:
-		return func() { <-queue.running; t.count(sandboxID, -1) }, nil
-	case <-ctx.Done():
-		err = ctx.Err()
-	case <-time.After(maxTurnWait):
-		err = fault.QuotaExceeded.Errorf("%d file calls outside the workspace have been under way in this sandbox for %s; finish or cancel one", toolsAtOnce, maxTurnWait)
-	}
-	t.count(sandboxID, -1)
-	return nil, err
-}
-
-func (t *turns) count(sandboxID string, callers int) *turnQueue {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.queues == nil {
-		t.queues = map[string]*turnQueue{}
-	}
-	queue := t.queues[sandboxID]
-	if queue == nil {
-		queue = &turnQueue{running: make(chan struct{}, toolsAtOnce)}
-		t.queues[sandboxID] = queue
-	}
-	if queue.callers += callers; queue.callers == 0 {
-		delete(t.queues, sandboxID)
-	}
-	return queue
 }

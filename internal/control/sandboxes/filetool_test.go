@@ -97,6 +97,17 @@ func TestAKilledFileToolSaysWhy(t *testing.T) {
 	}
 }
 
+func TestAFileToolsLongListingTakesATurn(t *testing.T) {
+	for count, want := range map[int]int{shortListing: 0, shortListing + 2: 1} {
+		output := append(bytes.Repeat(filewire.Message{Entries: []filewire.Entry{{Name: "a", Mode: 0o100644}}}.Encode(), count), filewire.Message{Done: true}.Encode()...)
+		tool, taken, left := newFileTool(&scriptedTool{output: output, piece: filewire.Window}, sandbox.Handle{}, "id", `"/tmp"`), 0, 0
+		tool.longListing = func(context.Context) (func(), error) { taken++; return func() { left++ }, nil }
+		if entries, err := tool.entries(t.Context(), "/tmp", listBounds{depth: 1, entries: count}); len(entries) != count || taken != want || left != want {
+			t.Errorf("got %d of %d entries (%v), with %d turns taken and %d left", len(entries), count, err, taken, left)
+		}
+	}
+}
+
 func FuzzFileToolAnswer(f *testing.F) {
 	f.Add(listingOf(filewire.Entry{Name: "a/b", Mode: 0o120777, Target: "c", TargetMode: 0o40755}))
 	f.Fuzz(func(t *testing.T, output []byte) {
@@ -112,14 +123,14 @@ func TestTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var all turns
 		var leaves []func()
-		for _, id := range append(slices.Repeat([]string{"a"}, toolsAtOnce), "b") {
-			leave, err := all.take(t.Context(), id)
+		for _, id := range append(slices.Repeat([]string{"a"}, toolCalls.atOnce), "b") {
+			leave, err := all.take(t.Context(), toolCalls, id)
 			if err != nil {
 				t.Fatal(err)
 			}
 			leaves = append(leaves, leave)
 		}
-		if _, err := all.take(t.Context(), "a"); !errors.Is(err, fault.QuotaExceeded) {
+		if _, err := all.take(t.Context(), toolCalls, "a"); !errors.Is(err, fault.QuotaExceeded) {
 			t.Errorf("one more got %v", err)
 		}
 		for _, leave := range leaves {

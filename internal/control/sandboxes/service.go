@@ -51,8 +51,8 @@ type Service struct {
 	// output is the memory for commands' output, which is held until each result.
 	output *budget.Budget
 	// watches is the memory for the snapshots of watched directories.
-	watches   *budget.Budget
-	toolTurns turns
+	watches *budget.Budget
+	turns   turns
 
 	// life bounds the work that outlasts its caller.
 	life    context.Context

@@ -126,6 +126,11 @@ const smallTree = 500
 // AddWatcher begins a watch that its caller polls, through any replica. It holds no process,
 // since it looks only when it is asked, and lasts until it is removed or its sandbox ends.
 func (f Filesystem) AddWatcher(ctx context.Context, watched Watched) (id string, err error) {
+	leave, err := f.files.service.turns.take(ctx, watcherCalls, f.files.address.SandboxID)
+	if err != nil {
+		return "", err
+	}
+	defer leave()
 	snapshot, err := watched.snapshot(f.listWatched(ctx, watched))
 	if err != nil {
 		return "", err
@@ -150,6 +155,11 @@ func (f Filesystem) listWatched(ctx context.Context, watched Watched) ([]Entry, 
 
 // PollWatcher returns the changes since the last poll. Of two polls at once, one gets them.
 func (f Filesystem) PollWatcher(ctx context.Context, id string) ([]watch.Event, error) {
+	leave, err := f.files.service.turns.take(ctx, watcherCalls, f.files.address.SandboxID)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
 	watcher, err := f.watcher(ctx, id)
 	if err != nil {
 		return nil, err
@@ -175,6 +185,11 @@ func (f Filesystem) PollWatcher(ctx context.Context, id string) ([]watch.Event, 
 
 // RemoveWatcher ends such a watch.
 func (f Filesystem) RemoveWatcher(ctx context.Context, id string) error {
+	leave, err := f.files.service.turns.take(ctx, watcherCalls, f.files.address.SandboxID)
+	if err != nil {
+		return err
+	}
+	defer leave()
 	watcher, err := f.watcher(ctx, id)
 	if err != nil {
 		return err

@@ -94,11 +94,12 @@ func listDir(c *call, files sandboxes.Filesystem, request *listDirRequest) (*lis
 	if err != nil {
 		return nil, err
 	}
-	reply := &listDirReply{make([]entryInfo, len(entries))}
+	reply, textBytes := &listDirReply{make([]entryInfo, len(entries))}, 0
 	for i, entry := range entries {
 		reply.Entries[i] = presentEntry(path.Join(at.absolute, strings.TrimPrefix(entry.Path, directory)), entry)
+		textBytes += len(reply.Entries[i].Path) + len(reply.Entries[i].Name) + len(reply.Entries[i].SymlinkTarget)
 	}
-	return reply, nil
+	return reply, c.HoldListing(len(entries), textBytes)
 }
 
 // makeDir describes no more than the caller knows, as that may lack the scope to read.

@@ -35,6 +35,17 @@ func (a *api) meterBody(c *call, limit sandbox.Bytes) io.Reader {
 	})
 }
 
+// listedEntryBytes is about what an entry takes in a reply, beside its text.
+const listedEntryBytes = 300
+
+// holdListing charges a listing to the tenant, as a client may be slow to read it.
+func (c *call) holdListing(entries, textBytes int) error {
+	if !c.replyMemory.Take(int64(entries*listedEntryBytes + textBytes)) {
+		return fault.Unavailable.Errorf("too many large requests are under way; try again")
+	}
+	return nil
+}
+
 func errBodyTooLarge(limit sandbox.Bytes) error {
 	return fault.TooLarge.Errorf("the body is over %s, the limit of this route; send less, and large data as a file", limit).With("field", "body")
 }

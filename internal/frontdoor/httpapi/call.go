@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
+	"github.com/glovebox-sh/glovebox/internal/control/budget"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/control/idempotency"
 )
@@ -30,6 +31,8 @@ type call struct {
 	// the budget, which a handler that lasts long should do early.
 	body        []byte
 	releaseBody func()
+	// replyMemory lasts until the reply has been sent.
+	replyMemory *budget.Claim
 }
 
 type callKey struct{}
@@ -89,6 +92,8 @@ func (a *api) counted(c *call, serve func() error) error {
 		return fault.Unavailable.Errorf("too many requests are under way; try again")
 	}
 	defer claim.Release()
+	c.replyMemory = a.bodies.Claim(c.caller.Tenant)
+	defer c.replyMemory.Release()
 	// A mux would redirect, and so turn a path with an empty id into that of something else.
 	if escaped := c.request.URL.EscapedPath(); escaped != path.Clean(escaped) {
 		return fault.NotFound.Errorf("the path %.200q has an empty part, or one of dots; check the ids in it", escaped)

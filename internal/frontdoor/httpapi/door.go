@@ -103,6 +103,11 @@ func (e *Exchange) ReadBody(limit sandbox.Bytes) ([]byte, error) {
 // ReleaseBody says that what was read is no longer held. A handler that lasts long should call it early.
 func (e *Exchange) ReleaseBody() { e.call.releaseBody() }
 
+// HoldListing charges the tenant for a reply with so many entries and so much text, until it has been sent.
+func (e *Exchange) HoldListing(entries, textBytes int) error {
+	return e.call.holdListing(entries, textBytes)
+}
+
 // Operation returns what the request's Idempotency-Key stands for, if it has one.
 func (e *Exchange) Operation(body []byte) (*idempotency.Operation, error) {
 	return e.api.operationOf(e.call, body)

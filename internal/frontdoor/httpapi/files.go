@@ -72,7 +72,7 @@ func presentTransfer(transfer sandbox.Transfer) fileEntry {
 
 type fileListing struct {
 	list[fileEntry]
-	Truncated bool `json:"truncated" doc:"There is more than limit. A listing has no pages: raise limit, or list each directory by itself."`
+	Truncated bool `json:"truncated" doc:"There is more than limit, or than 16 MiB of paths. A listing has no pages: raise limit, or list each directory by itself."`
 }
 
 // placed is the parameters of a route on files.
@@ -128,11 +128,11 @@ func (a *api) addFileRoutes() {
 	handleFiles(a, route{pattern: "GET /entries", id: "listFiles", summary: "List a directory in byte order, or describe a file", scope: auth.WorkspaceRead},
 		func(c *call, files sandboxes.Files, path string, p entriesParameters) (*reply[fileListing], error) {
 			found, err := files.List(c, path, sandbox.ListOptions{Recursive: p.Recursive, MaxEntries: p.Limit})
-			listing := fileListing{Truncated: found.Truncated}
+			listing, textBytes := fileListing{Truncated: found.Truncated}, 0
 			for _, info := range found.Entries {
-				listing.Items = append(listing.Items, presentEntry(info))
+				listing.Items, textBytes = append(listing.Items, presentEntry(info)), textBytes+len(info.Path)
 			}
-			return replyWith(listing, err)
+			return replyWith(listing, cmp.Or(err, c.holdListing(len(listing.Items), textBytes)))
 		})
 }
 
