@@ -16,7 +16,7 @@ import (
 // job is an accepted request, with its streams.
 type job struct {
 	guestwire.Request
-	// stdin, if the request announced input, yields it once, or is closed.
+	// stdin, if the request announced input, yields it at most once, and is closed.
 	stdin <-chan io.ReadCloser
 	out   *guestwire.Stream
 	// controls yields a process's Signal and Resize frames.
@@ -113,6 +113,12 @@ func (s *server) execute(first guestwire.Frame, stream *guestwire.Stream) error 
 	defer func() {
 		if unclaimed := s.takeStdinSlot(request.Identity); unclaimed != nil {
 			close(unclaimed)
+		}
+		// A job that never started has not taken its input, and the node counts the streams that stay open.
+		if stdin != nil {
+			if unread, ok := <-stdin; ok {
+				unread.Close()
+			}
 		}
 	}()
 	// Before the command starts, so that its first act may be to connect.
@@ -228,6 +234,7 @@ func (s *server) deliverStdin(first guestwire.Frame, conn io.ReadCloser) error {
 		return fmt.Errorf("operation %q awaits no input", identity.OperationID)
 	}
 	slot <- conn
+	close(slot)
 	return nil
 }
 

@@ -198,3 +198,20 @@ func TestStdinGoesOnceToItsOwnCommand(t *testing.T) {
 	n.must(err)
 	n.wantRefusal(guestwire.FrameStdin, request.Identity, "awaits no input")
 }
+
+func TestInputThatAJobNeverTookIsClosed(t *testing.T) {
+	n := newMockNode(t, func(_ context.Context, j job) (guestwire.Result, error) {
+		for len(j.stdin) == 0 {
+			time.Sleep(time.Millisecond)
+		}
+		return guestwire.Result{}, nil
+	})
+	request := newRequest(func(r *guestwire.Request) { r.Stdin = true })
+	_, stream := n.begin(request)
+	input, _ := n.open(guestwire.FrameStdin, request.Identity)
+	n.wantResult(stream, request, 0)
+	n.must(input.SetDeadline(time.Now().Add(10 * time.Second)))
+	if _, err := io.ReadAll(input); err != nil {
+		t.Errorf("the guest has left the input's stream open: %v", err)
+	}
+}
