@@ -22,6 +22,7 @@ const (
 
 var (
 	currentTasks  = counter{file: "pids.current"}
+	peakTasks     = counter{file: "pids.peak"}
 	currentMemory = counter{file: "memory.current"}
 )
 
@@ -103,9 +104,27 @@ func (c *cgroup) spawn(s *spawner, program string, argv []string, attributes *sy
 
 func (c *cgroup) share(of guestwire.Breach) (int64, error) {
 	if of == guestwire.BreachPIDs {
-		return currentTasks.read(c.fd)
+		return c.tasksAtRefusal()
 	}
 	return currentMemory.read(c.fd)
+}
+
+// tasksAtRefusal is the most that it can have had when the tree was full. A burst of
+// threads is often over by the next reading, which would find a bystander the largest.
+func (c *cgroup) tasksAtRefusal() (int64, error) {
+	now, err := currentTasks.read(c.fd)
+	peak, peakErr := peakTasks.read(c.fd)
+	// Linux before 6.1 keeps no peak.
+	if err != nil || peakErr != nil {
+		return now, err
+	}
+	all, err := currentTasks.read(c.tree.fd)
+	return min(peak, now+max(c.tree.bundle.PIDsMax-all, 0)), err
+}
+
+func (c *cgroup) remembers(of guestwire.Breach) bool {
+	peak, err := peakTasks.read(c.fd)
+	return of == guestwire.BreachPIDs && err == nil && peak > 0
 }
 
 func (c *cgroup) isEmpty() (bool, error) {

@@ -37,6 +37,8 @@ type enclosure interface {
 	spawn(s *spawner, program string, argv []string, attributes *syscall.ProcAttr) (child, error)
 	// share measures its use of what a limit is on, to compare with the others'.
 	share(of guestwire.Breach) (int64, error)
+	// remembers reports whether that share counts processes that have just ended.
+	remembers(of guestwire.Breach) bool
 	isEmpty() (bool, error)
 	// empty kills every process, and returns once they are gone. It has no
 	// deadline of its own: the node stops a sandbox that takes too long.

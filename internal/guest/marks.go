@@ -143,6 +143,8 @@ func (h *herd) share(of guestwire.Breach) (total int64, _ error) {
 	return total, err
 }
 
+func (*herd) remembers(guestwire.Breach) bool { return false }
+
 func (h *herd) isEmpty() (bool, error) {
 	h.of.mu.Lock()
 	defer h.of.mu.Unlock()

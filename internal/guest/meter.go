@@ -18,6 +18,8 @@ type meter struct {
 	serial int64
 	seats  []*seat
 	timer  *time.Timer
+	// due is the time of the next reading.
+	due time.Time
 }
 
 // seat is one enclosure's place on the meter.
@@ -56,8 +58,8 @@ func (m *meter) enter(request guestwire.Request) (*seat, error) {
 	if s.enclosure, err = m.limits.enclose(m.serial, s.background); err != nil {
 		return nil, err
 	}
-	// Not each time, or a stream of short commands would put the next reading off for ever.
-	if !slices.ContainsFunc(m.seats, func(other *seat) bool { return !other.background || s.background }) {
+	// Only ever sooner, or a stream of short commands would put the next reading off for ever.
+	if len(m.seats) == 0 || !s.background && time.Until(m.due) > meterInterval {
 		m.readIn(meterInterval)
 	}
 	m.seats = append(m.seats, s)
@@ -69,9 +71,12 @@ func (m *meter) leave(s *seat) error {
 	err := s.empty()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if s.verdict.breach != "" && len(m.seats) > 1 {
-		// What it ran into while it was dying is nobody else's doing.
-		_, refusalErr := m.limits.refusal()
+	if len(m.seats) > 1 {
+		// What it ran into since the last reading is nobody else's doing, and the next would not find it.
+		breach, refusalErr := m.limits.refusal()
+		if !m.awaitsDeath() && (breach != guestwire.BreachPIDs || s.remembers(breach)) {
+			m.blame(verdict{breach: breach})
+		}
 		err = cmp.Or(err, refusalErr)
 	}
 	if m.seats = slices.DeleteFunc(m.seats, func(other *seat) bool { return other == s }); len(m.seats) == 0 {
@@ -81,7 +86,7 @@ func (m *meter) leave(s *seat) error {
 }
 
 func (m *meter) readIn(delay time.Duration) {
-	if m.timer == nil {
+	if m.due = time.Now().Add(delay); m.timer == nil {
 		m.timer = time.AfterFunc(delay, m.read)
 	} else {
 		m.timer.Reset(delay)
@@ -132,14 +137,14 @@ func (m *meter) blame(v verdict) {
 }
 
 // settle returns the verdict on a seat whose program has just exited. A refusal
-// often ends a program before the next reading, and then it has no share left to
-// be known by. So one that has failed takes the blame.
+// often ends a program before the next reading, and then it may have no share left
+// to be known by. If so, one that has failed takes the blame.
 func (m *meter) settle(s *seat, failed bool) verdict {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.awaitsDeath() {
 		breach, err := m.limits.refusal()
-		if v := (verdict{breach, err}); breach != "" && failed {
+		if v := (verdict{breach, err}); breach != "" && failed && !s.remembers(breach) {
 			s.condemn(v)
 		} else {
 			m.blame(v)

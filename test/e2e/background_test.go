@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
@@ -54,5 +55,42 @@ for _ in range(800):
 	next := cell(`print(open("kept").read())`)
 	if wantExit(t, next, 0, "file\n"); !next.Cell.Fresh || !box.Execute(t, product.Command("true")).ProcessesReset {
 		t.Errorf("the loss was not reported: %+v", next.Cell)
+	}
+}
+
+func TestABurstOfThreadsIsNotBlamedOnABystander(t *testing.T) {
+	node := startHostNode(t)
+	// With memory to spare, the guest's readings are far apart.
+	box := node.NewSandbox(t, func(s *sandbox.Spec) { s.Limits.MemoryBytes, s.Limits.PIDsMax = 2<<30, 24 })
+	start := func(argv ...string) string {
+		info, err := node.StartProcess(t.Context(), box.Handle, sandbox.Process{ID: rand.Text(), Argv: argv, Stdin: true})
+		must(t, err)
+		return info.ID
+	}
+	await := func(id string, read sandbox.ProcessRead) *sandbox.ProcessEnd {
+		output, err := node.ReadProcess(t.Context(), box.Handle, id, read)
+		must(t, err)
+		return output.Info.End
+	}
+	const burst = `
+import threading, time
+over = threading.Event()
+try:
+    while True: threading.Thread(target=over.wait).start()
+except RuntimeError: over.set()
+print("refused", flush=True)
+time.sleep(100)`
+	bystander := start("sh", "-c", "sleep 100 & sleep 100 & cat")
+	for range 2 {
+		if end := await(start("python3", "-c", burst), sandbox.ProcessRead{Wait: 20 * time.Second, UntilEnd: true}); end == nil || end.KilledBy != sandbox.KilledPIDs {
+			t.Fatalf("the culprit's end is %+v", end)
+		}
+		// This one is gone before the reading.
+		culprit := start("python3", "-c", burst)
+		await(culprit, sandbox.ProcessRead{Wait: sandbox.MaxProcessWait})
+		must(t, node.SignalProcess(t.Context(), box.Handle, culprit, sandbox.SignalKill))
+		if end := await(bystander, sandbox.ProcessRead{Wait: time.Second}); end != nil {
+			t.Fatalf("the bystander's end is %+v", end)
+		}
 	}
 }
