@@ -29,17 +29,18 @@ func (r running) superviseProcess(ctx context.Context, program child) (guestwire
 	obeying.Go(func() { r.obey(ctx, program.pid) })
 
 	result, err := r.supervise(ctx, program)
-	if err != nil || result.Breach != "" || !r.Background.Linger {
+	if err != nil || result.Breach != "" || ctx.Err() != nil || !r.Background.Linger {
 		return result, err
 	}
 	if over, err := r.awaitChildren(ctx, time.After(lastWordsGrace)); over || err != nil {
 		return result, err
 	}
-	r.pipes.drain()
 	result.Identity = r.Identity
-	if err := r.out.Send(guestwire.FrameExited, result); err != nil {
-		return result, err
-	}
+	// Apart, as a slow reader holds this up, and must not put off the death of children that pass a limit.
+	r.pipes.relays.Go(func() {
+		r.pipes.drain()
+		_ = r.out.Send(guestwire.FrameExited, result) // A broken stream ends ctx.
+	})
 	_, err = r.awaitChildren(ctx, nil)
 	return result, err
 }
