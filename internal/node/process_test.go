@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -196,4 +197,27 @@ func TestAWaitingExclusiveCommandKeepsProcessesOut(t *testing.T) {
 	b.spawn(daemon)
 	// Its repeat runs nothing, and so needs no grant.
 	b.wantExit(b.execute(t.Context(), approved, nil), 0)
+}
+
+func TestAStarvedGuestIsLetOffItsQuotaToStartAJob(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	await := func(m *stubMachine, throttled bool) bool {
+		for deadline := time.Now().Add(guestwire.AcceptWindow); m.now().throttled != throttled; time.Sleep(10 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				return false
+			}
+		}
+		return true
+	}
+	b.spawn(daemon)
+	b.spawn(func(p *mockProcess) {
+		if await(p.machine, false) {
+			daemon(p)
+		}
+	})
+	if !await(b.machine, true) {
+		t.Error("the throttle stays off after the start")
+	}
+	b.wantUsable(false)
 }

@@ -18,6 +18,10 @@ const killConfirmation = 2 * time.Second
 // quota. Lifting that at each kill would let them take the host's cores.
 const throttledKill = 500 * time.Millisecond
 
+// throttledStart is how long such a guest gets to start a job, before each spell of
+// [killConfirmation] without its quota.
+const throttledStart = 5 * time.Second
+
 // killSwitch is the wish that a job be killed.
 type killSwitch struct {
 	// killed is closed when someone asks for a kill.
@@ -72,8 +76,14 @@ func (s *instance) supervise(g *boot, k killSwitch, job guestlink.Job, output fu
 	defer askGuestToKill()
 	answered := make(chan answer, 1)
 	s.lastUsed.Store(g.Link)
+	starting, begun := context.WithCancel(context.Background())
+	job.Begun = begun
+	var hastening sync.WaitGroup
+	hastening.Go(func() { s.hastenStart(starting, g) })
 	go func() {
 		outcome, err := g.Run(killing, job, output)
+		begun()
+		hastening.Wait()
 		answered <- answer{outcome, err}
 	}()
 
@@ -104,6 +114,33 @@ func (s *instance) supervise(g *boot, k killSwitch, job guestlink.Job, output fu
 		a.outcome.KilledBy = reason
 	}
 	return a.outcome, nil
+}
+
+// hastenStart lifts the throttle now and then, until starting ends. The guest shares its
+// quota with busy processes, and if it misses the deadline for a start the sandbox is lost.
+func (s *instance) hastenStart(starting context.Context, g *boot) {
+	stillAfter := func(wait time.Duration) bool {
+		select {
+		case <-starting.Done():
+			return false
+		case <-time.After(wait):
+			return true
+		}
+	}
+	for stillAfter(throttledStart) {
+		s.machineMu.Lock()
+		alone := g.running == 1
+		s.machineMu.Unlock()
+		if alone {
+			continue
+		}
+		err := s.lift(g, 1)
+		stillAfter(killConfirmation)
+		if err = errors.Join(err, s.lift(g, -1)); err != nil {
+			s.log.Error("can't set the throttle", "error", err)
+			g.Close()
+		}
+	}
 }
 
 // count adds one to a counter of a boot, until the function that it returns is called.
@@ -159,12 +196,12 @@ func (s *instance) confirmKill(g *boot, askGuestToKill func(), answered <-chan a
 	return a
 }
 
-// lift counts the kills for which the throttle is off.
-func (s *instance) lift(g *boot, kills int) error {
+// lift counts the jobs for which the throttle is off.
+func (s *instance) lift(g *boot, jobs int) error {
 	s.machineMu.Lock()
 	defer s.machineMu.Unlock()
 	wasOn := g.lifting == 0
-	if g.lifting += kills; g.lost || !wasOn && g.lifting > 0 {
+	if g.lifting += jobs; g.lost || !wasOn && g.lifting > 0 {
 		return nil
 	}
 	return s.machine.Throttle(g.lifting == 0)

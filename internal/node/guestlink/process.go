@@ -44,7 +44,8 @@ func sizeOnWire(size sandbox.TerminalSize) guestwire.TerminalSize {
 }
 
 // receiveProcess needs no budget of frames, as nothing is kept for each.
-func receiveProcess(c *Controls, identity guestwire.Identity, b *Background, output func(sandbox.Stream, []byte)) (Outcome, error) {
+func receiveProcess(c *Controls, identity guestwire.Identity, job Job, output func(sandbox.Stream, []byte)) (Outcome, error) {
+	b := job.Background
 	for started, exited := false, false; ; {
 		frame, err := c.frames.Receive()
 		if err != nil {
@@ -65,7 +66,7 @@ func receiveProcess(c *Controls, identity guestwire.Identity, b *Background, out
 				return Outcome{}, errMismatch
 			}
 			started = true
-			_ = c.conn.SetDeadline(time.Time{})
+			job.begin(c.conn)
 			b.Started(int(news.PID), c)
 		case frame.Type == guestwire.FrameExited && b.Exited != nil && started && !exited:
 			outcome, err := decodeResult(frame, guestwire.FrameExited, identity)

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"sync"
 	"time"
 
@@ -27,6 +28,15 @@ type Job struct {
 	Bridge Handler
 	// Background is nil for a command.
 	Background *Background
+	// Begun, if set, is called once the guest has met the deadline for starting it.
+	Begun func()
+}
+
+// begin lifts the deadline for starting the job.
+func (j Job) begin(conn net.Conn) {
+	if _ = conn.SetDeadline(time.Time{}); j.Begun != nil {
+		j.Begun()
+	}
 }
 
 // Outcome is how the guest says that a command ended.
@@ -88,7 +98,7 @@ func (l *Link) run(ctx context.Context, request guestwire.Request, job Job, outp
 			return Outcome{}, err
 		}
 		defer controls.closeInput()
-	} else if _ = conn.SetDeadline(time.Time{}); request.Stdin {
+	} else if job.begin(conn); request.Stdin {
 		stop, err := l.feed(request.Identity, job.Stdin)
 		if err != nil {
 			return Outcome{}, err
@@ -104,7 +114,7 @@ func (l *Link) run(ctx context.Context, request guestwire.Request, job Job, outp
 		defer l.relay(context.WithoutCancel(ctx), guestwire.FrameBridgeConnection, request.Identity, job.Bridge)()
 	}
 	if controls != nil {
-		return receiveProcess(controls, request.Identity, job.Background, output)
+		return receiveProcess(controls, request.Identity, job, output)
 	}
 	return receive(stream, request.Identity, output)
 }
