@@ -110,6 +110,17 @@ func (m *meter) read() {
 	}
 }
 
+// spares takes a reading now, and reports whether the seat has come through.
+func (m *meter) spares(s *seat) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if slices.Contains(m.seats, s) && !m.awaitsDeath() {
+		breach, err := m.limits.breach()
+		m.blame(verdict{breach, err})
+	}
+	return s.verdict == verdict{}
+}
+
 // awaitsDeath reports whether a reading would still count what has been condemned.
 func (m *meter) awaitsDeath() bool {
 	return slices.ContainsFunc(m.seats, func(s *seat) bool { return s.verdict != verdict{} })

@@ -33,14 +33,16 @@ type outlet struct {
 	out       *guestwire.Stream
 	// earlier are drained before each frame, so that none overtakes their output.
 	earlier []*outlet
+	// mayPass, if set, is asked before each frame.
+	mayPass func() bool
 
 	mu     sync.Mutex
 	buffer []byte
 }
 
-func newOutlet(file *os.File, frameType guestwire.FrameType, out *guestwire.Stream, earlier []*outlet) (*outlet, error) {
+func newOutlet(file *os.File, frameType guestwire.FrameType, out *guestwire.Stream) (*outlet, error) {
 	raw, err := file.SyscallConn()
-	return &outlet{file: file, raw: raw, frameType: frameType, out: out, earlier: earlier, buffer: make([]byte, guestwire.MaxOutputBytes)}, err
+	return &outlet{file: file, raw: raw, frameType: frameType, out: out, buffer: make([]byte, guestwire.MaxOutputBytes)}, err
 }
 
 // relay returns at the end of the output, or at the file's deadline.
@@ -97,6 +99,9 @@ func (o *outlet) forward(fd int) (filled int, err error) {
 	}
 	for _, other := range o.earlier {
 		other.drain()
+	}
+	if o.mayPass != nil && !o.mayPass() {
+		return filled, err
 	}
 	return filled, errors.Join(err, o.out.SendRaw(o.frameType, o.buffer[:filled]))
 }

@@ -46,19 +46,19 @@ func (r *runner) run(ctx context.Context, j job) (guestwire.Result, error) {
 			return guestwire.Result{NoDirectory: true}, nil
 		}
 	}
-	pipes, err := openStdio(r.user, j)
-	if err != nil && j.Background != nil {
-		// The sandbox's processes may have used up its terminals, which must not end it.
-		code, message := describeStartFailure(j.Argv[0], fmt.Errorf("opening its streams: %s", err.Error()))
-		return guestwire.Result{ExitCode: code}, j.out.SendRaw(guestwire.FrameStderr, []byte(message))
-	} else if err != nil {
-		return guestwire.Result{}, err
-	}
-	defer pipes.finish()
 	seat, err := r.meter.enter(j.Request)
 	if err != nil {
 		return guestwire.Result{}, err
 	}
+	pipes, err := openStdio(r.user, j, func() bool { return r.meter.spares(seat) })
+	if err != nil && j.Background != nil {
+		// The sandbox's processes may have used up its terminals, which must not end it.
+		code, message := describeStartFailure(j.Argv[0], fmt.Errorf("opening its streams: %s", err.Error()))
+		return guestwire.Result{ExitCode: code}, errors.Join(r.meter.leave(seat), j.out.SendRaw(guestwire.FrameStderr, []byte(message)))
+	} else if err != nil {
+		return guestwire.Result{}, errors.Join(err, r.meter.leave(seat))
+	}
+	defer pipes.finish()
 	result, err := running{r, j, pipes, seat}.toEnd(ctx)
 	// Before the deferred drain, so that no process is left to write more.
 	return result, errors.Join(err, r.meter.leave(seat))

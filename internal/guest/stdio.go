@@ -22,12 +22,14 @@ type stdio struct {
 	terminal *os.File
 	outlets  []*outlet
 	relays   sync.WaitGroup
+	// spared keeps a cell that has passed a limit from ending well, and losing its interpreter a moment later.
+	spared func() bool
 }
 
 // openStdio makes the streams and starts to relay them. Without input, the
 // command reads /dev/null.
-func openStdio(user int, j job) (_ *stdio, err error) {
-	s := &stdio{}
+func openStdio(user int, j job, spared func() bool) (_ *stdio, err error) {
+	s := &stdio{spared: spared}
 	defer func() {
 		if err != nil {
 			s.finish()
@@ -80,13 +82,12 @@ func (s *stdio) addTerminal(user int, j job) (err error) {
 }
 
 func (s *stdio) addOutlet(file *os.File, frameType guestwire.FrameType, out *guestwire.Stream) error {
-	var earlier []*outlet
-	if frameType == guestwire.FrameChannel {
-		earlier = slices.Clone(s.outlets)
-	}
-	o, err := newOutlet(file, frameType, out, earlier)
+	o, err := newOutlet(file, frameType, out)
 	if err != nil {
 		return errors.Join(err, file.Close())
+	}
+	if frameType == guestwire.FrameChannel {
+		o.earlier, o.mayPass = slices.Clone(s.outlets), s.spared
 	}
 	s.outlets = append(s.outlets, o)
 	s.relays.Go(o.relay)

@@ -88,7 +88,8 @@ func (c Cells) CreateContext(ctx context.Context, operation *idempotency.Operati
 		return info, c.service.learn(ctx, box.Record, err)
 	}
 	created := eventBy(c.caller, box.Record, "context.created", map[string]any{"context_id": id, "process_id": info.ProcessID, "working_directory": info.WorkingDirectory})
-	created.Once = "context/" + operation.ID()
+	// Asking again for one that exists finds the same interpreter.
+	created.Once = "context/" + id + "/" + info.ProcessID
 	c.service.config.Trail.Record(created)
 	return info, nil
 }

@@ -28,6 +28,14 @@ func (s *Service) Token(ctx context.Context, caller auth.Principal, address Addr
 	return token, err
 }
 
+// GetLive is [Service.Get] for a sandbox's id, with an error if that has ended.
+func (s *Service) GetLive(ctx context.Context, caller auth.Principal, id string) (Sandbox, error) {
+	if err := caller.Require(auth.SandboxRead); err != nil {
+		return Sandbox{}, err
+	}
+	return s.Live(ctx, caller, id)
+}
+
 // Live is [Service.Locate] for a sandbox's id, with an error if that has ended.
 func (s *Service) Live(ctx context.Context, caller auth.Principal, id string) (Sandbox, error) {
 	record, err := s.find(ctx, caller, Address{SandboxID: id})

@@ -182,7 +182,7 @@ func (d *door) setTimeout(c *call) error {
 }
 
 func (d *door) describe(c *call) error {
-	box, err := d.Sandboxes.Live(c, c.Caller, c.named().SandboxID)
+	box, err := d.Sandboxes.GetLive(c, c.Caller, c.named().SandboxID)
 	if err != nil {
 		return err
 	}

@@ -108,6 +108,18 @@ func (t backgroundTest) cellsKeepState() {
 	}
 }
 
+const swarm = `
+import threading
+done, threads = threading.Event(), []
+threading.stack_size(1 << 18)
+try:
+    for _ in range(200):
+        threads.append(threading.Thread(target=done.wait))
+        threads[-1].start()
+except RuntimeError:
+    done.set()
+    for thread in threads[:-1]: thread.join()`
+
 func (t backgroundTest) cellsRecover() {
 	soon := func(c *sandbox.Command) { c.Timeout = time.Second }
 	for _, test := range []struct {
@@ -122,6 +134,8 @@ func (t backgroundTest) cellsRecover() {
 		{"while True: print('x' * 1000)", nil, sandbox.KilledOutputLimit, "OutputLimitError", false},
 		{"class Huge: _repr_html_ = lambda _: 'x' * (3 << 20)\nHuge()", nil, sandbox.KilledOutputLimit, "OutputLimitError", false},
 		{"import time\nheld = [(b'x' * (10 << 20), time.sleep(.01)) for _ in range(60)]\ntime.sleep(100)", nil, sandbox.KilledMemory, "MemoryError", true},
+		// It has given them all back by its end.
+		{swarm, nil, sandbox.KilledPIDs, "ProcessLimitError", true},
 		{"raise SystemExit(4)", nil, 1, "SystemExit", false},
 		{"import os\nos._exit(4)", nil, 4, "InterpreterDied", true},
 		{"import os\nos.kill(os.getpid(), 9)", nil, 137, "InterpreterDied", true},

@@ -74,6 +74,8 @@ func (t backgroundTest) badProcessesAreRefused() {
 
 const webServer = `import http.server as h; s = h.HTTPServer(("127.0.0.1", 8000), h.SimpleHTTPRequestHandler); print("up", flush=True); s.serve_forever()`
 
+const fetch = `python3 -c 'import urllib.request as r; print(r.urlopen("http://localhost:8000/f").read().decode(), end="")'`
+
 func (t backgroundTest) besideCommands() {
 	caller, leave := context.WithCancel(t.Context())
 	info, err := t.node.StartProcess(caller, t.handle, sandbox.Process{ID: "server", Argv: []string{"python3", "-c", webServer}})
@@ -82,18 +84,18 @@ func (t backgroundTest) besideCommands() {
 	server := (&followed{backgroundTest: t, ProcessInfo: info}).expect("up")
 	// The end of a command takes its own processes, and no others.
 	for range 2 {
-		t.wantExit(t.run(`echo page > f; setsid sleep 987 & curl -s localhost:8000/f`), 0, "page\n")
+		t.wantExit(t.run(`echo page > f; setsid sleep 987 & `+fetch), 0, "page\n")
 	}
 	t.wantExit(t.run(`grep -l '98[7]' /proc/[0-9]*/cmdline`), 1, "")
 
 	hanging, cancel := context.WithCancel(t.Context())
 	wait := t.start(hanging, t.handle, t.hang())
-	t.spawn(script(`curl -s localhost:8000/f`)).expect("page").wantEnd(0)
+	t.spawn(script(fetch)).expect("page").wantEnd(0)
 	cancel()
 	result, err := wait()
 	t.must(err)
 	t.wantKill(result, sandbox.KilledCancelled, "begun")
-	t.wantExit(t.run(`curl -s localhost:8000/f`), 0, "page\n")
+	t.wantExit(t.run(fetch), 0, "page\n")
 
 	// Neither the process nor a read of it is a use of the sandbox.
 	t.eventually("the sandbox is idle", func() bool {
