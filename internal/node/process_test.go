@@ -25,7 +25,7 @@ func daemon(p *mockProcess) {
 func (b box) trySpawn(p program) (string, error) {
 	id := rand.Text()
 	b.install(id, p)
-	_, err := b.node.StartProcess(b.Context(), b.handle, sandbox.Process{ID: id, Argv: []string{id}})
+	_, err := b.node.LaunchProcess(b.Context(), b.handle, sandbox.Process{ID: id, Argv: []string{id}})
 	return id, err
 }
 
@@ -136,7 +136,7 @@ func TestProcessesAreCapped(t *testing.T) {
 	b.wantExit(b.awaitProcess(oldest), 0)
 	b.install(string(sandbox.KindFileTool), quick)
 	for range sandbox.MaxEndedProcesses {
-		tool, err := b.node.StartProcess(t.Context(), b.handle, sandbox.Process{ID: rand.Text(), Kind: sandbox.KindFileTool})
+		tool, err := b.node.LaunchProcess(t.Context(), b.handle, sandbox.Process{ID: rand.Text(), Kind: sandbox.KindFileTool})
 		b.must(err)
 		b.wantExit(b.awaitProcess(tool.ID), 0)
 	}
@@ -145,7 +145,7 @@ func TestProcessesAreCapped(t *testing.T) {
 		b.wantExit(b.awaitProcess(b.spawn(quick)), 0)
 	}
 	b.wantError(b.awaitProcess(oldest).err, sandbox.ErrNotFound)
-	_, err := b.node.StartProcess(t.Context(), b.handle, sandbox.Process{ID: oldest, Argv: []string{oldest}})
+	_, err := b.node.LaunchProcess(t.Context(), b.handle, sandbox.Process{ID: oldest, Argv: []string{oldest}})
 	b.wantError(err, sandbox.ErrRejected)
 
 	var last string

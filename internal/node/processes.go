@@ -7,8 +7,8 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
-// StartProcess implements [sandbox.Processes].
-func (n *Node) StartProcess(ctx context.Context, handle sandbox.Handle, spec sandbox.Process) (info sandbox.ProcessInfo, err error) {
+// LaunchProcess implements [sandbox.Processes].
+func (n *Node) LaunchProcess(ctx context.Context, handle sandbox.Handle, spec sandbox.Process) (info sandbox.ProcessInfo, err error) {
 	spec.Kind = cmp.Or(spec.Kind, sandbox.KindProgram)
 	err = n.use(ctx, handle, func(s *instance) error {
 		if err := cmp.Or(spec.Validate(), s.spec.CheckEgress(sandbox.Command{Network: spec.Network, Destinations: spec.Destinations})); err != nil {

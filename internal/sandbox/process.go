@@ -14,10 +14,10 @@ import (
 // outside their queue. They share its loopback and its limits, need no caller,
 // and don't keep it from being idle, though each call but a read does. An unknown id is [ErrNotFound].
 type Processes interface {
-	// StartProcess returns once the program has started, or has failed to as a
+	// LaunchProcess returns once the program has started, or has failed to as a
 	// command would. A known id starts nothing, and describes that process. While
 	// an exclusive command waits or runs, it is [ErrConflict].
-	StartProcess(ctx context.Context, handle Handle, process Process) (ProcessInfo, error)
+	LaunchProcess(ctx context.Context, handle Handle, process Process) (ProcessInfo, error)
 
 	// Processes lists those that are alive or have lately ended, oldest first.
 	Processes(ctx context.Context, handle Handle) ([]ProcessInfo, error)

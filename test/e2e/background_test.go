@@ -22,7 +22,7 @@ func TestAsManyProcessesAsASandboxMayHave(t *testing.T) {
 		if i%2 == 0 {
 			process.Terminal = &sandbox.TerminalSize{Columns: 80, Rows: 24}
 		}
-		_, err := node.StartProcess(t.Context(), box.Handle, process)
+		_, err := node.LaunchProcess(t.Context(), box.Handle, process)
 		must(t, err)
 	}
 	wantExit(t, box.Shell(t, "echo room"), 0, "room\n")
@@ -63,7 +63,7 @@ func TestABurstOfThreadsIsNotBlamedOnABystander(t *testing.T) {
 	// With memory to spare, the guest's readings are far apart.
 	box := node.NewSandbox(t, func(s *sandbox.Spec) { s.Limits.MemoryBytes, s.Limits.PIDsMax = 2<<30, 24 })
 	start := func(argv ...string) string {
-		info, err := node.StartProcess(t.Context(), box.Handle, sandbox.Process{ID: rand.Text(), Argv: argv, Stdin: true})
+		info, err := node.LaunchProcess(t.Context(), box.Handle, sandbox.Process{ID: rand.Text(), Argv: argv, Stdin: true})
 		must(t, err)
 		return info.ID
 	}

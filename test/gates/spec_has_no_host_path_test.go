@@ -148,7 +148,7 @@ func provokeAnswers(t *testing.T, install *product.Installation) (answers []stri
 		record(box.Stat(ctx, path))
 		record(box.Read(ctx, path, io.Discard, 1))
 		record(box.List(ctx, path, sandbox.ListOptions{}))
-		record(node.StartProcess(ctx, box.Handle, sandbox.Process{ID: rand.Text(), Argv: []string{"true"}, WorkingDirectory: path}))
+		record(node.LaunchProcess(ctx, box.Handle, sandbox.Process{ID: rand.Text(), Argv: []string{"true"}, WorkingDirectory: path}))
 		record(node.CreateContext(ctx, box.Handle, sandbox.CellContext{ID: rand.Text(), WorkingDirectory: "/workspace/" + path}))
 		record(box.Rename(ctx, path, "d/d/"+path))
 		recordFailure(box.Write(ctx, path, strings.NewReader(strings.Repeat("x", 2<<20)), sandbox.WriteOptions{MaxBytes: 4 << 20}))

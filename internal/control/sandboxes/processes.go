@@ -98,7 +98,7 @@ func (p Processes) Start(ctx context.Context, operation *idempotency.Operation, 
 	// A caller that hangs up must not leave a process without its event.
 	starting, cancel := s.outlasting(ctx)
 	defer cancel()
-	info, err := box.node.StartProcess(starting, box.handle, process)
+	info, err := box.node.LaunchProcess(starting, box.handle, process)
 	if err != nil {
 		return ProcessInfo{}, s.learn(ctx, box.Record, err)
 	}

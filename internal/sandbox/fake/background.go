@@ -22,8 +22,8 @@ func (n *Node) ifLive(handle sandbox.Handle, answer error) error {
 	return cmp.Or(err, answer)
 }
 
-// StartProcess implements [sandbox.Processes], by refusing.
-func (n *Node) StartProcess(_ context.Context, handle sandbox.Handle, _ sandbox.Process) (sandbox.ProcessInfo, error) {
+// LaunchProcess implements [sandbox.Processes], by refusing.
+func (n *Node) LaunchProcess(_ context.Context, handle sandbox.Handle, _ sandbox.Process) (sandbox.ProcessInfo, error) {
 	return sandbox.ProcessInfo{}, n.ifLive(handle, errNoBackground)
 }
 

@@ -66,7 +66,7 @@ type followed struct {
 
 func (t backgroundTest) spawn(process sandbox.Process) *followed {
 	t.Helper()
-	info, err := t.node.StartProcess(t.Context(), t.handle, process)
+	info, err := t.node.LaunchProcess(t.Context(), t.handle, process)
 	t.must(err)
 	return &followed{backgroundTest: t, ProcessInfo: info}
 }

@@ -58,7 +58,7 @@ func (t backgroundTest) badProcessesAreRefused() {
 		"a missing directory":  {func(p *sandbox.Process) { p.WorkingDirectory = "nope" }, sandbox.ErrNotFound},
 		"a missing absolute":   {func(p *sandbox.Process) { p.WorkingDirectory = "/nope" }, sandbox.ErrNotFound},
 	} {
-		_, err := t.node.StartProcess(t.Context(), t.handle, script("true", test.change))
+		_, err := t.node.LaunchProcess(t.Context(), t.handle, script("true", test.change))
 		t.wantError(name, err, test.want)
 	}
 	if all, err := t.node.Processes(t.Context(), t.handle); err != nil || len(all) > 0 {
@@ -78,7 +78,7 @@ const fetch = `python3 -c 'import urllib.request as r; print(r.urlopen("http://l
 
 func (t backgroundTest) besideCommands() {
 	caller, leave := context.WithCancel(t.Context())
-	info, err := t.node.StartProcess(caller, t.handle, sandbox.Process{ID: "server", Argv: []string{"python3", "-c", webServer}})
+	info, err := t.node.LaunchProcess(caller, t.handle, sandbox.Process{ID: "server", Argv: []string{"python3", "-c", webServer}})
 	leave()
 	t.must(err)
 	server := (&followed{backgroundTest: t, ProcessInfo: info}).expect("up")
@@ -198,7 +198,7 @@ func (t backgroundTest) grantsAreExclusive() {
 
 		running, cancel := context.WithCancel(t.Context())
 		wait := t.start(running, t.handle, granted)
-		_, err = t.node.StartProcess(t.Context(), t.handle, script("true"))
+		_, err = t.node.LaunchProcess(t.Context(), t.handle, script("true"))
 		t.wantError("a process beside "+name, err, sandbox.ErrConflict)
 		_, err = t.node.Execute(t.Context(), t.handle, cellCommand("1"), nil)
 		t.wantError("a cell beside "+name, err, sandbox.ErrConflict)

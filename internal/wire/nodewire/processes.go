@@ -13,9 +13,9 @@ type targeted[Arguments any] struct {
 	Arguments Arguments      `json:"arguments"`
 }
 
-// StartProcess implements [sandbox.Processes].
-func (c *Client) StartProcess(ctx context.Context, handle sandbox.Handle, process sandbox.Process) (sandbox.ProcessInfo, error) {
-	return call[sandbox.ProcessInfo](ctx, c, startProcessCall, targeted[sandbox.Process]{Handle: handle, Arguments: process})
+// LaunchProcess implements [sandbox.Processes].
+func (c *Client) LaunchProcess(ctx context.Context, handle sandbox.Handle, process sandbox.Process) (sandbox.ProcessInfo, error) {
+	return call[sandbox.ProcessInfo](ctx, c, launchProcessCall, targeted[sandbox.Process]{Handle: handle, Arguments: process})
 }
 
 // Processes implements [sandbox.Processes].
@@ -68,8 +68,8 @@ func (c *Client) DeleteContext(ctx context.Context, handle sandbox.Handle, id st
 }
 
 func (s *server) serveProcesses() {
-	serveUnary(s, startProcessCall, func(ctx context.Context, r targeted[sandbox.Process]) (sandbox.ProcessInfo, error) {
-		return s.node.StartProcess(ctx, r.Handle, r.Arguments)
+	serveUnary(s, launchProcessCall, func(ctx context.Context, r targeted[sandbox.Process]) (sandbox.ProcessInfo, error) {
+		return s.node.LaunchProcess(ctx, r.Handle, r.Arguments)
 	})
 	serveUnary(s, processesCall, s.node.Processes)
 	serveUnary(s, readProcessCall, func(ctx context.Context, r targeted[sandbox.ProcessRead]) (sandbox.ProcessOutput, error) {

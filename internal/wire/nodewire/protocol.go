@@ -46,7 +46,7 @@ const (
 	installImageCall = service + "InstallImage"
 	removeImageCall  = service + "RemoveImage"
 
-	startProcessCall   = service + "StartProcess"
+	launchProcessCall  = service + "LaunchProcess"
 	processesCall      = service + "Processes"
 	readProcessCall    = service + "ReadProcess"
 	writeProcessCall   = service + "WriteProcess"

@@ -19,7 +19,8 @@ test("a shell has a size, a directory, Ctrl-C and an exit code", async () => {
   const { onData, shows } = screen();
   const shell = await pty.create({ cols: 80, rows: 24, cwd: "/tmp", onData });
   await type(shell.pid, 'echo "<$(stty size) $TERM $PWD é>"\n');
-  await shows(/<24 80 xterm-256color \/tmp é>/);
+  // Before each prompt, readline writes back the size that it has just read, which could undo a resize.
+  await shows(/<24 80 xterm-256color \/tmp é>[^]*\$ $/);
   await pty.resize(shell.pid, { cols: 132, rows: 50 });
   await type(shell.pid, `sh -c 'echo "<$(stty size)>"; exec sleep 600'\n`);
   await shows(/<50 132>/);
