@@ -9,6 +9,7 @@ export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 PREFIX ?= /usr/local
 FUZZTIME ?= 10s
 TAG ?= dev
+BENCH ?= .
 
 PROGRAMS := glovebox glovebox-node glovebox-guest glovebox-runsc
 # What must compile where Glovebox is only a client.
@@ -81,9 +82,9 @@ base-image:
 npm-clients:
 	-go test $(AS_ROOT) -count=1 ./test/rig/mcpclient ./test/rig/e2bsdk
 
-bench: build ## Measure time and memory, beside bare gVisor (uses sudo)
-	scripts/need-packages e2fsprogs
-	$(GO_TEST) -run '^$$' -bench . -benchtime 1x ./bench
+bench: build ## Measure time and memory, beside gVisor, bwrap, Docker and git (uses sudo)
+	scripts/need-packages bubblewrap e2fsprogs git postgresql python3
+	$(GO_TEST) -timeout 45m -v -run '^$$' -bench '$(BENCH)' -benchtime 1x ./bench
 
 bench-kubernetes: kubernetes-setup ## Measure a create and a command, beside a bare pod and kubectl exec (uses sudo)
 	$(GO_TEST) -timeout 45m -tags integration -v -run '^$$' -bench . -benchtime 1x ./test/kubernetes

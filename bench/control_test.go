@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"os"
 	"testing"
-	"time"
 
 	"github.com/glovebox-sh/glovebox/test/rig/measure"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
@@ -81,32 +80,4 @@ func BenchmarkTransferMemory(b *testing.B) {
 		b.Fatal("the file came back changed")
 	}
 	b.ReportMetric(0, "ns/op")
-}
-
-// BenchmarkCommand times `true` in a running sandbox through HTTP, with a key and
-// without, beside the same through the node's own client, in turns.
-// The node's reaper, which would take that sandbox for an orphan, passes only once a minute.
-func BenchmarkCommand(b *testing.B) {
-	_, control, node := startControlAndNode(b)
-	request, direct := "POST "+control.Create(b, "{}")+"/commands", node.NewSandbox(b)
-	run := func(caller *product.Caller) {
-		caller.Expect(b, http.StatusOK, request, `{"command": ["true"]}`).Has(b, "exit_code", "0")
-	}
-	times := map[string][]float64{}
-	for i := range warmUps + samples {
-		for way, command := range map[string]func(){
-			"node":  func() { direct.Output(b, "true") },
-			"http":  func() { run(control.Caller) },
-			"keyed": func() { run(control.With("Idempotency-Key", fmt.Sprint(i))) },
-		} {
-			began := time.Now()
-			command()
-			times[way] = append(times[way], float64(time.Since(began))/float64(time.Millisecond))
-		}
-	}
-	b.ReportMetric(0, "ns/op")
-	for way, all := range times {
-		b.ReportMetric(measure.Median(all[warmUps:]), "ms-"+way)
-	}
-	b.ReportMetric(measure.Median(times["http"][warmUps:])/measure.Median(times["node"][warmUps:]), "ratio")
 }

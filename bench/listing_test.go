@@ -64,7 +64,7 @@ func compareListings(b *testing.B, open func() (db *store.Store, upkeep func()))
 	compare := func(name string, list func(*testing.B, *ledger) int) {
 		b.Run(name, func(b *testing.B) {
 			times := map[*ledger][]float64{}
-			for range warmUps + samples {
+			for range warmUps + *samples {
 				for _, l := range []*ledger{few, many} {
 					began := time.Now()
 					if count := list(b, l); count != pageSize {

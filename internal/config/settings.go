@@ -28,6 +28,7 @@ type Settings struct {
 	Limits      sandbox.Limits      `yaml:"limits"`
 	Ceilings    sandbox.Limits      `yaml:"ceilings"`
 	Capacity    sandbox.Capacity    `yaml:"capacity"`
+	Pool        sandbox.Pool        `yaml:"pool"`
 	OnQuota     sandbox.QuotaAction `yaml:"on_quota"`
 	Output      Output              `yaml:"output"`
 	Filesystem  Filesystem          `yaml:"filesystem"`
@@ -131,6 +132,7 @@ func Default() *Settings {
 		},
 		Ceilings:   ceilings,
 		Capacity:   sandbox.Capacity{Sandboxes: 256, MemoryOvercommit: 8, TaskOvercommit: 8, DiskOvercommit: 16, FreeDiskBytes: 256 << 20},
+		Pool:       sandbox.Pool{Size: 8, IdleTimeout: sandbox.Duration(time.Hour)},
 		OnQuota:    sandbox.QuotaKill,
 		Output:     Output{MaximumBytes: 4 << 20, InlineBytes: 1 << 20},
 		Filesystem: Filesystem{UploadBytes: 512 << 20, DownloadBytes: 512 << 20, MaxFileBytes: 512 << 20},
@@ -156,7 +158,7 @@ func Default() *Settings {
 func (s *Settings) ForNode(dataDir string) nodewire.Settings {
 	return nodewire.Settings{
 		Mechanisms: s.Offered(), MicroVM: s.MicroVM, Docker: s.Docker, Kubernetes: s.Kubernetes,
-		DataDir: dataDir, Ceilings: s.Ceilings, Capacity: s.Capacity, Production: s.Production(),
+		DataDir: dataDir, Ceilings: s.Ceilings, Capacity: s.Capacity, Pool: s.Pool, Production: s.Production(),
 		Egress: s.egressForNode(), ReaperInterval: s.Node.ReaperInterval,
 	}
 }

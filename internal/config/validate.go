@@ -32,6 +32,7 @@ func (s *Settings) validate() error {
 		s.blameField("ceilings", s.Ceilings.CheckRange(sandbox.HardCeilings())),
 		s.blameField("limits", s.Limits.Validate(s.Ceilings)),
 		s.blameField("capacity", s.Capacity.Validate()),
+		s.blameField("pool", s.Pool.Validate()),
 		oneOf(s, "on_quota", s.OnQuota, sandbox.QuotaKill, sandbox.QuotaError),
 		s.sizeUpTo("output.maximum_bytes", s.Output.MaximumBytes, sandbox.MaxOutputBytes),
 		s.Blame("output.inline_bytes", CheckInlineBytes("output.inline_bytes", s.Output.InlineBytes)),

@@ -39,9 +39,10 @@ var errOutsideSandbox = errors.New("this program runs only inside a sandbox; try
 
 // How the guest starts its own program, as a process like any other.
 const (
-	ownProgram      = "/proc/self/exe"
-	guestName       = "glovebox-guest"
-	fileToolCommand = "files"
+	ownProgram       = "/proc/self/exe"
+	guestName        = "glovebox-guest"
+	fileToolCommand  = "files"
+	rehearsalCommand = "rehearse"
 )
 
 // Tool runs the guest's program as one of its own processes, if the arguments ask for that.
@@ -49,6 +50,8 @@ func Tool(args []string) (exitCode int, asked bool) {
 	switch {
 	case len(args) > 0 && args[0] == fileToolCommand:
 		return filetool.Main(args[1:]), true
+	case len(args) > 0 && args[0] == rehearsalCommand:
+		return 0, true
 	case len(args) > 3 && args[0] == markCommand:
 		return becomeMarked(args[1:]), true
 	}

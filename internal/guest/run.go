@@ -40,6 +40,9 @@ func (r *runner) run(ctx context.Context, j job) (guestwire.Result, error) {
 	if err := r.spawner.confine(j.Bundle.Syscalls, r.platform); err != nil {
 		return guestwire.Result{}, err
 	}
+	if j.Rehearsal {
+		j.Argv, j.Directory = []string{ownProgram, rehearsalCommand}, "/"
+	}
 	// The node has checked a command's. Later, ENOENT could as well mean the program.
 	if j.Background != nil {
 		if info, err := os.Stat(j.Directory); err != nil || !info.IsDir() {

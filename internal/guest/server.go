@@ -163,7 +163,7 @@ func (s *server) accept(request guestwire.Request, now time.Time) (<-chan io.Rea
 	identity, expiry := request.Identity, time.UnixMilli(request.Bundle.ExpiresAt)
 	_, replayed := s.used[identity.OperationID]
 	switch {
-	case identity.SandboxID == "" || identity.OperationID == "" || len(request.Argv) == 0:
+	case identity.OperationID == "" || request.Rehearsal != (identity.SandboxID == "") || request.Rehearsal != (len(request.Argv) == 0):
 		return nil, errors.New("the request is incomplete")
 	case s.sandboxID != "" && identity.SandboxID != s.sandboxID:
 		return nil, errors.New("the request is for another sandbox")

@@ -11,6 +11,7 @@ import (
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
 	"github.com/glovebox-sh/glovebox/internal/node/guestlink"
+	"github.com/glovebox-sh/glovebox/internal/node/pool"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/sandbox/spool"
 )
@@ -24,6 +25,9 @@ type instance struct {
 	handle  sandbox.Handle
 	log     *slog.Logger
 	release func()
+	// spare, if set, was taken from the pool for it.
+	spare    *pool.Spare
+	syscalls []string
 
 	// life ends with an [*ending] as its cause.
 	life    context.Context
@@ -32,26 +36,26 @@ type instance struct {
 	activity *activity
 	audit    *spool.Share
 
-	// started is closed once startErr, volume and volumeReused are set.
+	// started is closed once startErr, volume, volumeReused and poolHit are set.
 	started      chan struct{}
 	startErr     error
 	volume       driver.Volume
 	volumeReused bool
+	poolHit      bool
 	commands     *commandQueue
 	processes    *processTable
 	contexts     contextTable
 	diskGuard    diskGuard
-	// served is closed when the instance's goroutine has finished.
-	served chan struct{}
-	remove func() error
+	// stopped is closed when every command and process has ended, and served when the instance's goroutine has.
+	stopped, served chan struct{}
+	remove          func() error
 	// lastUsed is the link through which the latest command ran, which may have closed.
 	lastUsed atomic.Pointer[guestlink.Link]
 
 	// rebooted is set until a result has reported it.
 	rebooted atomic.Bool
-	// These two are set by the start.
-	syscalls []string
-	proxy    *egress.Evaluator
+	// proxy is set by the start.
+	proxy *egress.Evaluator
 
 	// machineMu is held for each call on the machine.
 	machineMu sync.Mutex
@@ -94,16 +98,18 @@ func endingOf(life context.Context) *ending {
 	return ended
 }
 
-func newInstance(n *Node, spec sandbox.Spec, release func()) *instance {
+func newInstance(n *Node, spec sandbox.Spec, chosen driver.Driver, syscalls []string) *instance {
 	s := &instance{
-		node:    n,
-		spec:    spec,
-		handle:  spec.Handle(time.Now()),
-		log:     n.config.Log.With("sandbox", spec.EnvironmentID, "tenant", spec.TenantID),
-		release: release,
-		started: make(chan struct{}),
-		audit:   n.audit.NewShare(spec.EnvironmentID),
-		served:  make(chan struct{}),
+		node:     n,
+		spec:     spec,
+		handle:   spec.Handle(time.Now()),
+		log:      n.config.Log.With("sandbox", spec.EnvironmentID, "tenant", spec.TenantID),
+		driver:   chosen,
+		syscalls: syscalls,
+		stopped:  make(chan struct{}),
+		started:  make(chan struct{}),
+		audit:    n.audit.NewShare(spec.EnvironmentID),
+		served:   make(chan struct{}),
 	}
 	s.life, s.endLife = context.WithCancelCause(context.Background())
 	// The first user is the start itself.
@@ -174,6 +180,7 @@ func (s *instance) serve() {
 	}
 	s.commands.close(s.ending())
 	s.processes.close(s.ending())
+	close(s.stopped)
 	if s.removeErr = s.remove(); s.removeErr != nil {
 		s.removeLater()
 	}

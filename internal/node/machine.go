@@ -27,33 +27,6 @@ type boot struct {
 	err    error
 }
 
-func (s *instance) start() error {
-	s.machineMu.Lock()
-	defer s.machineMu.Unlock()
-	return s.withinStartBudget(func(ctx context.Context) (err error) {
-		if s.syscalls, err = s.spec.Filter.Allowed(); err != nil {
-			return err
-		}
-		if s.proxy, err = s.newProxy(s.spec.Egress); err != nil {
-			return err
-		}
-		if err := s.acquireVolume(ctx); err != nil {
-			return err
-		}
-		machine, err := s.driver.Create(ctx, driver.Order{
-			SandboxID: s.spec.EnvironmentID, Image: s.spec.ImageDigest, Limits: s.spec.Limits, VolumeID: s.spec.VolumeID, Pod: s.spec.Pod,
-		})
-		if errors.Is(err, sandbox.ErrNotFound) {
-			return sandbox.ErrRejected.Errorf("%s", sandbox.Cause(err))
-		} else if err != nil {
-			return err
-		}
-		s.machine, s.volume = machine, machine.Volume()
-		s.volumeReused = s.volume.Reused()
-		return s.bootLocked(ctx)
-	})
-}
-
 // withinStartBudget runs a step of starting, and returns its error as it may
 // cross the port.
 func (s *instance) withinStartBudget(step func(context.Context) error) error {

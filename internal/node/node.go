@@ -14,12 +14,14 @@ import (
 	"log/slog"
 	"maps"
 	"reflect"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
+	"github.com/glovebox-sh/glovebox/internal/node/pool"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/sandbox/spool"
 )
@@ -38,6 +40,7 @@ type Config struct {
 	// Ceilings are the operator's, on each sandbox's limits.
 	Ceilings   sandbox.Limits
 	Capacity   sandbox.Capacity
+	Pool       sandbox.Pool
 	Host       Host
 	Production sandbox.Production
 	// Egress is the operator's list, of which each sandbox gets a part.
@@ -53,6 +56,7 @@ type Node struct {
 
 	config    Config
 	admission *admission
+	pool      *pool.Pool
 	results   *retention
 	audit     *spool.Spool
 
@@ -71,10 +75,12 @@ var _ sandbox.Node = (*Node)(nil)
 
 // New returns a node. Call [Node.Shutdown] to end it.
 func New(config Config) *Node {
+	admission := newAdmission(config.Capacity, config.Host)
 	return &Node{
 		Images:        config.Images,
 		config:        config,
-		admission:     newAdmission(config.Capacity, config.Host),
+		admission:     admission,
+		pool:          pool.New(pool.Config{Pool: config.Pool, Admit: admission.admit, Boots: max(2, runtime.GOMAXPROCS(0)/2), Log: config.Log}),
 		results:       newRetention(retainedBytes),
 		instances:     map[string]*instance{},
 		ended:         map[string]error{},
@@ -113,8 +119,15 @@ func (n *Node) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Handle
 	if err != nil {
 		return sandbox.Handle{}, err
 	}
-	s, err := n.findOrAdmit(spec, chosen)
+	syscalls, err := spec.Filter.Allowed()
 	if err != nil {
+		return sandbox.Handle{}, err
+	}
+	var s *instance
+	if err := n.makingRoom(ctx, sandbox.ErrUnavailable, func() (err error) {
+		s, err = n.findOrAdmit(spec, chosen, syscalls)
+		return err
+	}); err != nil {
 		return sandbox.Handle{}, err
 	}
 	select {
@@ -132,7 +145,7 @@ func (n *Node) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Handle
 		return sandbox.Handle{}, err
 	}
 	handle := s.handle
-	handle.VolumeReused = s.volumeReused
+	handle.VolumeReused, handle.PoolHit = s.volumeReused, s.poolHit
 	return handle, nil
 }
 
@@ -149,7 +162,7 @@ func (n *Node) check(spec sandbox.Spec, chosen driver.Driver) error {
 	return n.config.Production.Check(chosen.Describe(), spec.ImageDigest)
 }
 
-func (n *Node) findOrAdmit(spec sandbox.Spec, chosen driver.Driver) (*instance, error) {
+func (n *Node) findOrAdmit(spec sandbox.Spec, chosen driver.Driver, syscalls []string) (*instance, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if s := n.instances[spec.EnvironmentID]; s != nil {
@@ -167,12 +180,11 @@ func (n *Node) findOrAdmit(spec sandbox.Spec, chosen driver.Driver) (*instance, 
 	if err := n.checkVolumeLocked(spec.VolumeID, nil); err != nil {
 		return nil, err
 	}
-	release, err := n.admission.admit(chosen.Footprint(spec.Limits))
-	if err != nil {
+	s := newInstance(n, canonical(spec), chosen, syscalls)
+	if err := s.admit(); err != nil {
 		return nil, err
 	}
-	s := newInstance(n, canonical(spec), release)
-	s.driver, n.instances[spec.EnvironmentID] = chosen, s
+	n.instances[spec.EnvironmentID] = s
 	if spec.VolumeID != "" {
 		n.volumeHolders[spec.VolumeID] = s
 	}
@@ -264,8 +276,8 @@ func (n *Node) forget(s *instance) {
 	})
 }
 
-// Destroy implements [sandbox.Environment]. After a failure it may be called
-// again. The node keeps trying too, and the sandbox counts against capacity meanwhile.
+// Destroy implements [sandbox.Environment]. The sandbox counts against capacity
+// until its removal has succeeded, and the node keeps trying.
 func (n *Node) Destroy(ctx context.Context, handle sandbox.Handle) error {
 	s, err := n.find(handle)
 	if errors.Is(err, sandbox.ErrGone) {
@@ -274,7 +286,7 @@ func (n *Node) Destroy(ctx context.Context, handle sandbox.Handle) error {
 		return err
 	}
 	s.end(sandbox.KilledCancelled, "was destroyed")
-	return s.awaitRemoval(ctx)
+	return s.awaitStop(ctx)
 }
 
 func (n *Node) isDraining() bool {
@@ -293,7 +305,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	for _, s := range instances {
 		s.end(sandbox.KilledShutdown, "ended when its node shut down")
 	}
-	var errs []error
+	errs := []error{n.pool.Close()}
 	for _, s := range instances {
 		errs = append(errs, s.awaitRemoval(ctx))
 	}

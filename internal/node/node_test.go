@@ -187,9 +187,9 @@ func TestRemovalIsRetriedWithoutACaller(t *testing.T) {
 		f.fail("Remove", errHost)
 		_, err := f.node.Provision(t.Context(), newSpec())
 		f.wantError(err, sandbox.ErrUnavailable)
-		time.Sleep(removalRetryInterval * 5 / 2)
+		time.Sleep(driver.RemovalRetryInterval * 5 / 2)
 		f.fail("Remove", nil)
-		time.Sleep(removalRetryInterval)
+		time.Sleep(driver.RemovalRetryInterval)
 		if !f.created()[0].now().removed {
 			t.Error("the machine was never removed")
 		}

@@ -23,6 +23,8 @@ type processTable struct {
 	spent map[[16]byte]struct{}
 	// exclusive counts such commands, while they wait or run.
 	exclusive int
+	// ran says that a process has been alive since the last call of settle.
+	ran bool
 }
 
 type endedProcess struct {
@@ -55,6 +57,7 @@ func (t *processTable) admit(spec sandbox.Process) (_ *process, isNew bool, _ er
 	}
 	p := newProcess(spec)
 	t.all, t.alive, t.spent[hashID(spec.ID)] = append(t.all, p), t.alive+1, struct{}{}
+	t.ran = true
 	t.running.Add(1)
 	return p, true, nil
 }
@@ -111,6 +114,20 @@ func (t *processTable) forget(p *process) {
 	defer t.mu.Unlock()
 	t.all = slices.DeleteFunc(t.all, func(other *process) bool { return other == p })
 	t.ended = slices.DeleteFunc(t.ended, func(other endedProcess) bool { return other.process == p })
+}
+
+// settle begins the time that stirred asks about.
+func (t *processTable) settle() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.ran = t.alive > 0
+}
+
+// stirred reports whether a process may have changed files since the last call of settle.
+func (t *processTable) stirred() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.ran
 }
 
 // exclude keeps every process out until release is called, if there is none now.

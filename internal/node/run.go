@@ -60,6 +60,7 @@ func (s *instance) run(e *execution, command sandbox.Command) (sandbox.Result, e
 	if err := s.verifyVolume(); err != nil {
 		return sandbox.Result{}, err
 	}
+	s.processes.settle()
 	// The command has run, so its result must come back even without a list.
 	result.FilesChanged, result.FilesChangedTruncated, err = s.volume.EndCommand(s.life, int(s.spec.Limits.FilesChangedMax))
 	if err != nil {
@@ -82,7 +83,7 @@ func (s *instance) prepare(command sandbox.Command) (job guestlink.Job, g *boot,
 		return job, nil, 0, err
 	}
 	job.Stdin = command.Stdin
-	if err := s.volume.BeginCommand(s.life); err != nil {
+	if err := s.volume.BeginCommand(s.life, !s.processes.stirred()); err != nil {
 		return job, nil, 0, err
 	}
 	// Last, because booting and hashing use up time before the run's deadline.

@@ -83,11 +83,11 @@ func (*stubDriver) Footprint(limits sandbox.Limits) driver.Footprint {
 	return driver.Footprint{MemoryBytes: int64(limits.MemoryBytes), Tasks: limits.PIDsMax, DiskBytes: int64(limits.WorkspaceBytes)}
 }
 
-func (d *stubDriver) Create(ctx context.Context, _ driver.Order) (driver.Machine, error) {
+func (d *stubDriver) Create(ctx context.Context, order driver.Order) (driver.Machine, error) {
 	if err := d.call(ctx, "Create"); err != nil {
 		return nil, err
 	}
-	m := &stubMachine{driver: d, files: fake.NewWorkspace()}
+	m := &stubMachine{order: order, driver: d, files: fake.NewWorkspace()}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.machines = append(d.machines, m)
@@ -97,6 +97,7 @@ func (d *stubDriver) Create(ctx context.Context, _ driver.Order) (driver.Machine
 func (d *stubDriver) DeleteVolume(string) error { return d.call(context.Background(), "DeleteVolume") }
 
 type stubMachine struct {
+	order  driver.Order
 	files  *fake.Workspace
 	driver *stubDriver
 
@@ -108,9 +109,13 @@ type machineState struct {
 	boots     int
 	guest     net.Conn
 	throttled bool
+	hurried   bool
+	assigned  string
 	removed   bool
 	breaches  driver.Breaches
 	exhausted []sandbox.DiskResource
+	// undisturbed is what the last command's beginning said.
+	undisturbed bool
 }
 
 func (m *stubMachine) update(change func(*machineState)) {
@@ -153,6 +158,16 @@ func (m *stubMachine) Boot(ctx context.Context) (io.ReadWriteCloser, error) {
 	return node, nil
 }
 
+func (m *stubMachine) Hurry() error {
+	m.update(func(s *machineState) { s.hurried = true })
+	return m.driver.call(context.Background(), "Hurry")
+}
+
+func (m *stubMachine) Assign(ctx context.Context, sandboxID string) error {
+	m.update(func(s *machineState) { s.assigned = sandboxID })
+	return m.driver.call(ctx, "Assign")
+}
+
 func (m *stubMachine) Throttle(on bool) error {
 	m.update(func(s *machineState) { s.throttled = on })
 	return m.driver.call(context.Background(), "Throttle")
@@ -181,7 +196,8 @@ type stubVolume struct {
 	machine *stubMachine
 }
 
-func (v stubVolume) BeginCommand(ctx context.Context) error {
+func (v stubVolume) BeginCommand(ctx context.Context, undisturbed bool) error {
+	v.machine.update(func(s *machineState) { s.undisturbed = undisturbed })
 	return v.machine.driver.call(ctx, "BeginCommand")
 }
 
@@ -223,7 +239,10 @@ func (m *stubMachine) serveGuest(booting context.Context, conn net.Conn) {
 			switch first, _ := p.stream.Receive(); {
 			case first.Type == guestwire.FrameHello:
 				p.send(guestwire.FrameHello, guestwire.Hello{Major: guestwire.Major})
-			case first.Decode(guestwire.FrameRequest, &p.request) == nil:
+			case first.Decode(guestwire.FrameRequest, &p.request) != nil:
+			case p.request.Rehearsal:
+				m.driver.program("true")(p)
+			default:
 				m.driver.program(p.request.Argv[0])(p)
 			}
 		}()

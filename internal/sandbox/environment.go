@@ -26,7 +26,8 @@ type Environment interface {
 	// without a kill.
 	Execute(ctx context.Context, handle Handle, command Command, sink Sink) (Result, error)
 
-	// Destroy stops a sandbox and erases its workspace, unless that is a
+	// Destroy stops a sandbox, and returns once its commands and processes have
+	// ended. The node then removes it, and erases its workspace unless that is a
 	// persistent volume. It succeeds on a sandbox that is already gone.
 	Destroy(ctx context.Context, handle Handle) error
 }
@@ -76,6 +77,8 @@ type Handle struct {
 	ExpiresAt time.Time `json:"expires_at"`
 	// VolumeReused says that the spec's persistent volume existed already.
 	VolumeReused bool `json:"volume_reused,omitempty"`
+	// PoolHit says that the sandbox had been booted ahead.
+	PoolHit bool `json:"pool_hit,omitempty"`
 }
 
 // QuotaAction is the answer to a command that fills the workspace.

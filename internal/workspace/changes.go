@@ -11,10 +11,20 @@ import (
 )
 
 // BeginCommand notes the state of the files, for EndCommand to compare with.
-func (w *Workspace) BeginCommand(ctx context.Context) (err error) {
+//
+// Undisturbed says that no process has run in the sandbox since EndCommand was last
+// called. Unless the port has changed something, that call's snapshot then still
+// holds. Were it wrong, the command would be taken for the author of the changes.
+func (w *Workspace) BeginCommand(ctx context.Context, undisturbed bool) (err error) {
 	w.commandMu.Lock()
 	defer w.commandMu.Unlock()
-	w.before, err = w.snapshot(ctx)
+	last := w.after
+	w.before, w.after = nil, nil
+	if !undisturbed || last == nil || last.incomplete || last.unhashed || last.portChanges != w.portChanges.Load() {
+		w.before, err = w.snapshot(ctx)
+	} else if err = w.interrupted(ctx); err == nil {
+		w.before = last
+	}
 	return portError("noting the files of", ".", err)
 }
 
@@ -39,7 +49,9 @@ func (w *Workspace) EndCommand(ctx context.Context, maxEntries int) (changes []s
 	if err != nil {
 		return nil, false, portError("comparing the files of", ".", err)
 	}
-	differences := compare(before, after)
+	w.after = after
+	differences := compare(nil, side{folder: before.root}, side{folder: after.root})
+	slices.SortFunc(differences, func(a, b difference) int { return strings.Compare(a.path, b.path) })
 	w.noteChanges(differences)
 	for _, difference := range cut(differences, maxEntries) {
 		changes = append(changes, difference.report())
@@ -49,30 +61,60 @@ func (w *Workspace) EndCommand(ctx context.Context, maxEntries int) (changes []s
 
 // A difference holds a file's new state or, if it was deleted, its last.
 type difference struct {
-	*fileState
+	placedFile
 	change sandbox.Change
 }
 
-// compare says nothing about a path that either snapshot did not cover.
-func compare(before, after *snapshot) []difference {
-	var differences []difference
-	for old, now := before.files, after.files; len(old)+len(now) > 0; {
+// A side is what one snapshot knows of a directory.
+type side struct {
+	// folder is nil if the snapshot found none.
+	folder *folder
+	// blind says that its silence about a path doesn't mean that the path was absent.
+	blind bool
+}
+
+func (s *side) open() (files []fileState, folders []*folder) {
+	if s.folder == nil {
+		return nil, nil
+	}
+	s.blind = s.blind || s.folder.unread.Load()
+	return s.folder.files, s.folder.folders
+}
+
+func (s side) child(name string) side { return side{s.folder.folder(name), s.blind} }
+
+// compare appends the differences under a directory, in no order.
+func compare(differences []difference, before, after side) []difference {
+	note := func(in side, file *fileState, change sandbox.Change) {
+		differences = append(differences, difference{placedFile{file, in.folder.pathOf(file.name)}, change})
+	}
+	old, oldFolders := before.open()
+	now, folders := after.open()
+	for len(old)+len(now) > 0 {
 		switch {
-		case len(now) == 0 || len(old) > 0 && old[0].path < now[0].path:
-			if after.covers(old[0].path) {
-				differences = append(differences, difference{&old[0], sandbox.Deleted})
-			}
-			old = old[1:]
-		case len(old) == 0 || now[0].path < old[0].path:
-			if before.covers(now[0].path) {
-				differences = append(differences, difference{&now[0], sandbox.Created})
-			}
-			now = now[1:]
-		default:
+		case len(old) > 0 && len(now) > 0 && old[0].name == now[0].name:
 			if modified(&old[0], &now[0]) {
-				differences = append(differences, difference{&now[0], sandbox.Modified})
+				note(after, &now[0], sandbox.Modified)
 			}
 			old, now = old[1:], now[1:]
+		case len(now) == 0 || len(old) > 0 && old[0].name < now[0].name:
+			if !after.blind {
+				note(before, &old[0], sandbox.Deleted)
+			}
+			old = old[1:]
+		default:
+			if !before.blind {
+				note(after, &now[0], sandbox.Created)
+			}
+			now = now[1:]
+		}
+	}
+	for _, child := range folders {
+		differences = compare(differences, before.child(child.name), side{child, after.blind})
+	}
+	for _, child := range oldFolders {
+		if gone := after.child(child.name); gone.folder == nil {
+			differences = compare(differences, side{child, before.blind}, gone)
 		}
 	}
 	return differences

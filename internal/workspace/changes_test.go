@@ -99,14 +99,15 @@ func TestMappedWrites(t *testing.T) {
 
 func TestSettledFilesAreNotHashedAgain(t *testing.T) {
 	f := newFixture(t, "ext4")
-	f.upload("file", "x")
+	f.upload("a/file", "x")
 	f.tick()
-	f.must(f.BeginCommand(t.Context()))
+	f.must(f.BeginCommand(t.Context(), false))
 	// With no budget, any hashing would show as a lost digest.
 	f.config.HashBudget = 0
 	f.wantChanges(`true`)
-	if len(f.digests) != 1 {
-		t.Errorf("kept %d digests of one settled file", len(f.digests))
+	f.wantChanges(`mv a b`, "DELETED a/file", "CREATED b/file")
+	if f.latest.unhashed {
+		t.Error("the digest of a settled file was lost")
 	}
 }
 
@@ -115,6 +116,7 @@ func TestChangesWithinOneTickOfTheClock(t *testing.T) {
 	f.upload("file", "0")
 	for i := 1; i < 5; i++ {
 		f.wantChanges(fmt.Sprintf("printf %d 1<> file", i), "MODIFIED file")
+		f.wantChanges(fmt.Sprint("touch ", i), fmt.Sprint("CREATED ", i))
 	}
 }
 
@@ -162,10 +164,10 @@ func TestModeZero(t *testing.T) {
 func TestEndCommandNeedsBeginCommand(t *testing.T) {
 	f := newFixture(t, "tmpfs")
 	f.upload("file", "x")
-	f.must(f.BeginCommand(t.Context()))
+	f.must(f.BeginCommand(t.Context(), false))
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
-	if err := f.BeginCommand(cancelled); !errors.Is(err, context.Canceled) {
+	if err := f.BeginCommand(cancelled, false); !errors.Is(err, context.Canceled) {
 		t.Errorf("got the error %v, want the context's", err)
 	}
 	_, _, err := f.EndCommand(t.Context(), 1)

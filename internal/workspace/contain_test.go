@@ -138,7 +138,7 @@ func TestSwappingDirectoriesAndLinks(t *testing.T) {
 		for served, refused := 0, 0; min(served, refused) < 300 && !t.Failed(); {
 			var said strings.Builder
 			note := func(results ...any) { fmt.Fprintln(&said, results...) }
-			f.must(f.BeginCommand(ctx))
+			f.must(f.BeginCommand(ctx, false))
 			if f.tryWrite("a/file", "x", true) == nil {
 				served++
 			} else {

@@ -157,7 +157,7 @@ func (f *fixture) shell(script string, args ...string) {
 // during returns the changes that act makes.
 func (f *fixture) during(maxEntries int, act func()) (changes []sandbox.FileChange, truncated bool) {
 	f.Helper()
-	f.must(f.BeginCommand(f.Context()))
+	f.must(f.BeginCommand(f.Context(), false))
 	act()
 	changes, truncated, err := f.EndCommand(f.Context(), maxEntries)
 	f.must(err)

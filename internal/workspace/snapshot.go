@@ -3,32 +3,49 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"io"
-	"maps"
+	"math"
 	"slices"
+	"strings"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
-// maxHashTime bounds a snapshot's hashing, however large the budget.
-const maxHashTime = time.Minute
-
-// A snapshot is the state of everything in a workspace but its directories.
+// A snapshot is the state of everything in a workspace. The zero value knows nothing.
 type snapshot struct {
-	coverage
-	// files is sorted by path.
-	files []fileState
+	root *folder
+	// incomplete is set if anything was left out, and unhashed if a digest is missing.
+	incomplete, unhashed bool
+	// trustedBefore is the ctime from which a stamp could hide a later change.
+	trustedBefore int64
+	// portChanges is the count of the port's changes that had ended when it began.
+	portChanges int64
+}
+
+// settled reports whether what still has a stamp is as the snapshot found it. What
+// was as fresh as the snapshot could change again within the same tick of the
+// clock, and keep its stamp. Like git, we look at that again.
+func (s *snapshot) settled(found stamp) bool { return found.ChangedAt < s.trustedBefore }
+
+// A folder is a directory's part of a snapshot. Its methods take nil for an empty one.
+type folder struct {
+	name, path string
+	stamp      stamp
+	// Both are sorted by name.
+	files   []fileState
+	folders []*folder
+	// cost is what its entries count for, against [maxWalkBytes].
+	cost int
+	// unread says that it may have more entries, at any depth.
+	unread atomic.Bool
 }
 
 type fileState struct {
-	path  string
+	name  string
 	kind  sandbox.Kind
 	stamp stamp
 	// digest is of a file's content or a link's target. Zero means unknown.
@@ -37,98 +54,69 @@ type fileState struct {
 
 func (f *fileState) hashed() bool { return f.digest != digest{} }
 
-// snapshot hashes only the files whose stamps it has no digest for. The caller
-// holds commandMu.
+func (f *folder) pathOf(name string) string {
+	if f.path == "." {
+		return name
+	}
+	return f.path + "/" + name
+}
+
+func (f *folder) folder(name string) *folder {
+	if f != nil {
+		if i, ok := slices.BinarySearchFunc(f.folders, name, func(child *folder, name string) int { return strings.Compare(child.name, name) }); ok {
+			return f.folders[i]
+		}
+	}
+	return nil
+}
+
+// file returns only the name of one that isn't there.
+func (f *folder) file(name string) fileState {
+	if f != nil {
+		if i, ok := slices.BinarySearchFunc(f.files, name, func(file fileState, name string) int { return strings.Compare(file.name, name) }); ok {
+			return f.files[i]
+		}
+	}
+	return fileState{name: name}
+}
+
+// eachFile visits the files at every depth.
+func (f *folder) eachFile(visit func(*folder, *fileState)) {
+	if f == nil {
+		return
+	}
+	for i := range f.files {
+		visit(f, &f.files[i])
+	}
+	for _, child := range f.folders {
+		child.eachFile(visit)
+	}
+}
+
+// snapshot takes the next one, and keeps it as the latest. The caller holds commandMu.
 func (w *Workspace) snapshot(ctx context.Context) (*snapshot, error) {
 	state, err := openBeneath(w.config.State, ".", readDirectory)
 	if err != nil {
 		return nil, err
 	}
 	defer state.Close()
-	began, err := volumeTime(state)
-	if err != nil {
+	taken := &snapshot{portChanges: w.portChanges.Load(), trustedBefore: math.MinInt64}
+	if !w.inMemory {
+		if taken.trustedBefore, err = volumeTime(state); err != nil {
+			return nil, err
+		}
+	}
+	scan := w.newScan(w.latest)
+	if taken.root, err = scan.run(ctx); err != nil {
 		return nil, err
 	}
+	taken.incomplete = scan.incomplete.Load()
 	// A write through a mapping moves ctime only if it finds the page clean. So a
 	// digest can be kept only if the pages were cleaned before they were hashed.
 	// With nothing to hash, the snapshot is spared the wait.
-	cleanPages := sync.OnceValue(func() error { return unix.Syncfs(fd(state)) })
-
-	var files []fileState
-	walker := w.newWalker(true, func(name string, stat *unix.Stat_t) error {
-		if kindOf(stat) == sandbox.KindDirectory {
-			return nil
-		}
-		files = append(files, fileState{path: name, kind: kindOf(stat), stamp: stampOf(stat), digest: w.digests[stampOf(stat)]})
-		return nil
-	})
-	if err := walker.walk(ctx, ".", "."); err != nil {
+	if err := w.hashFiles(ctx, taken, sync.OnceValue(func() error { return unix.Syncfs(fd(state)) })); err != nil {
 		return nil, err
 	}
-	digests, err := w.hashFiles(ctx, files, cleanPages)
-	if err != nil {
-		return nil, err
-	}
-	// A file as fresh as the snapshot could change again within the same tick of
-	// the clock, and keep its stamp. Like git, hash it again next time.
-	maps.DeleteFunc(digests, func(s stamp, _ digest) bool { return s.ChangedAt >= began || w.inMemory })
-	w.digests = digests
-	return &snapshot{coverage: walker.coverage, files: files}, nil
-}
-
-// hashFiles fills in the missing digests, within the budget, and returns all
-// the digests by stamp. Small files go first, so that a sparse one can't use up
-// the budget of the others.
-func (w *Workspace) hashFiles(ctx context.Context, files []fileState, cleanPages func() error) (map[stamp]digest, error) {
-	digests := make(map[stamp]digest, len(files))
-	var pending []*fileState
-	for i := range files {
-		if file := &files[i]; file.hashed() {
-			digests[file.stamp] = file.digest
-		} else {
-			pending = append(pending, file)
-		}
-	}
-	slices.SortStableFunc(pending, func(a, b *fileState) int { return cmp.Compare(a.stamp.Size, b.stamp.Size) })
-
-	hashing, cancel := context.WithTimeout(ctx, maxHashTime)
-	defer cancel()
-	budget := w.config.HashBudget
-	for _, file := range pending {
-		// The hard links to one file cost the budget once.
-		if file.digest = digests[file.stamp]; file.hashed() || w.interrupted(hashing) != nil {
-			continue
-		}
-		if err := cleanPages(); err != nil {
-			return nil, err
-		}
-		if budget -= w.hash(hashing, file, budget); file.hashed() {
-			digests[file.stamp] = file.digest
-		}
-	}
-	return digests, w.interrupted(ctx)
-}
-
-// hash sets a file's digest, and returns the bytes that it read. Whatever keeps
-// it from the content leaves the digest unknown, which the report then admits.
-func (w *Workspace) hash(ctx context.Context, file *fileState, budget int64) int64 {
-	if file.kind == sandbox.KindSymlink {
-		if kind, target, err := w.inspect(file.path); err == nil && kind == file.kind {
-			file.digest = sha256.Sum256([]byte(target))
-		}
-		return 0
-	}
-	content, stat, err := w.openRegular(file.path)
-	if err != nil {
-		return 0
-	}
-	defer content.Close()
-	if file.kind, file.stamp = sandbox.KindFile, stampOf(stat); stat.Size > budget {
-		return 0
-	}
-	n, sum, err := w.copyHashed(ctx, io.Discard, content, stat.Size)
-	if err == nil && n == stat.Size {
-		file.digest = sum
-	}
-	return n
+	w.latest = taken
+	return taken, nil
 }

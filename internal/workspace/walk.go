@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -30,34 +29,12 @@ const (
 
 const namesPerRead = 1024
 
-// coverage says which paths a walk would have found.
-type coverage struct {
-	// incomplete is set if anything was left out.
-	incomplete bool
-	// unread holds the directories that the walk could not read.
-	unread map[string]bool
-	// stoppedAt, if set, is the first path that the walk did not reach.
-	stoppedAt string
-}
-
-// covers reports whether the walk's silence about a path means that it was absent.
-func (c *coverage) covers(name string) bool {
-	if c.stoppedAt != "" && name >= c.stoppedAt {
-		return false
-	}
-	for len(c.unread) > 0 && name != "." {
-		if name = path.Dir(name); c.unread[name] {
-			return false
-		}
-	}
-	return true
-}
-
 // A walker visits a tree in byte order of its paths, and follows no link.
 type walker struct {
-	coverage
-	workspace *Workspace
-	recursive bool
+	// incomplete is set if anything was left out.
+	incomplete bool
+	workspace  *Workspace
+	recursive  bool
 	// levels, unless zero, is how deep the caller wants to see.
 	levels    int
 	deadline  time.Time
@@ -68,7 +45,6 @@ type walker struct {
 
 func (w *Workspace) newWalker(recursive bool, visit func(string, *unix.Stat_t) error) *walker {
 	return &walker{
-		unread:    map[string]bool{},
 		workspace: w, recursive: recursive, visit: visit,
 		deadline: time.Now().Add(maxWalkTime), bytesLeft: maxWalkBytes,
 	}
@@ -87,16 +63,17 @@ func (k *walker) descend(ctx context.Context, parent *os.File, name, prefix stri
 		return nil
 	}
 	if depth > maxDepth {
-		return k.skip(prefix)
+		k.incomplete = true
+		return nil
 	}
 	directory, err := openBeneath(parent, name, readDirectory)
 	if err != nil {
-		return k.tolerate(prefix, err)
+		return k.tolerate(err)
 	}
 	defer directory.Close()
 	keys, err := k.read(directory, prefix)
 	if err != nil {
-		return k.tolerate(prefix, err)
+		return k.tolerate(err)
 	}
 	for _, key := range keys {
 		child := key
@@ -104,9 +81,7 @@ func (k *walker) descend(ctx context.Context, parent *os.File, name, prefix stri
 			child = prefix + "/" + key
 		}
 		if err := k.step(ctx, directory, key, child, depth); err != nil {
-			if k.stoppedAt == "" {
-				k.incomplete, k.stoppedAt = true, child
-			}
+			k.incomplete = true
 			return err
 		}
 	}
@@ -130,7 +105,7 @@ func (k *walker) step(ctx context.Context, directory *os.File, key, child string
 	}
 	var stat unix.Stat_t
 	if err := unix.Fstatat(fd(directory), key, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-		return k.tolerate(path.Dir(child), err)
+		return k.tolerate(err)
 	}
 	return k.visit(child, &stat)
 }
@@ -163,18 +138,18 @@ func (k *walker) read(directory *os.File, prefix string) ([]string, error) {
 	return nil, errTooManyEntries
 }
 
-// tolerate drops the errors that a sandbox can cause in reading a directory.
-func (k *walker) tolerate(directory string, err error) error {
-	switch {
-	case isAbsent(err), errors.Is(err, unix.ELOOP):
-		return nil
-	case errors.Is(err, unix.EACCES), errors.Is(err, unix.EXDEV), errors.Is(err, errTooManyEntries):
-		return k.skip(directory)
+func (k *walker) tolerate(err error) error {
+	if unreadable(err) {
+		k.incomplete = true
+	} else if !vanished(err) {
+		return err
 	}
-	return err
+	return nil
 }
 
-func (k *walker) skip(directory string) error {
-	k.incomplete, k.unread[directory] = true, true
-	return nil
+// vanished and unreadable tell the errors that a sandbox can cause in reading a directory.
+func vanished(err error) bool { return isAbsent(err) || errors.Is(err, unix.ELOOP) }
+
+func unreadable(err error) bool {
+	return errors.Is(err, unix.EACCES) || errors.Is(err, unix.EXDEV) || errors.Is(err, errTooManyEntries)
 }

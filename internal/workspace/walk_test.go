@@ -39,10 +39,9 @@ func TestWalkLimits(t *testing.T) {
 	for name, test := range map[string]struct {
 		afterFirst func(*walker)
 		visited    []string
-		covered    []string
 	}{
-		"time":   {func(k *walker) { k.deadline = time.Time{} }, []string{"a"}, []string{"a", "a.txt"}},
-		"memory": {func(k *walker) { k.bytesLeft = 3 * entryBytes }, []string{"a", "a/1", "b", "c", "c/1"}, []string{"a", "a.txt", "a/1", "c/1"}},
+		"time":   {func(k *walker) { k.deadline = time.Time{} }, []string{"a"}},
+		"memory": {func(k *walker) { k.bytesLeft = 3 * entryBytes }, []string{"a", "a/1", "b", "c", "c/1"}},
 	} {
 		var visited []string
 		var k *walker
@@ -53,9 +52,8 @@ func TestWalkLimits(t *testing.T) {
 			return nil
 		})
 		f.must(k.walk(t.Context(), ".", "."))
-		covered := slices.DeleteFunc([]string{"a", "a.txt", "a/1", "b/1", "b/x/y", "c/1"}, func(p string) bool { return !k.covers(p) })
-		if !k.incomplete || !slices.Equal(visited, test.visited) || !slices.Equal(covered, test.covered) {
-			t.Errorf("out of %s: incomplete %t, visited %q, covered %q; want %q and %q", name, k.incomplete, visited, covered, test.visited, test.covered)
+		if !k.incomplete || !slices.Equal(visited, test.visited) {
+			t.Errorf("out of %s: incomplete %t, visited %q; want %q", name, k.incomplete, visited, test.visited)
 		}
 	}
 }
@@ -70,6 +68,8 @@ func TestUnreadableFiles(t *testing.T) {
 			f.must(unix.Fchmodat(fd(f.config.Root), name, uint32(mode), 0))
 		}
 	}
+	// Only this thread gives up root.
+	f.workers = 1
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	f.must(errors.Join(unix.Setfsgid(f.user), unix.Setfsuid(f.user)))

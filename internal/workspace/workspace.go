@@ -42,6 +42,8 @@ type Workspace struct {
 	// inMemory marks a tmpfs, where a write through a mapping moves no timestamp.
 	inMemory bool
 	closed   atomic.Bool
+	// portChanges counts the calls that may have changed files.
+	portChanges atomic.Int64
 
 	// mu guards record, and makes each creation of a name, with its parents, one
 	// step. It is never held while content is copied.
@@ -50,10 +52,12 @@ type Workspace struct {
 
 	// commandMu guards the fields below, and is taken before mu.
 	commandMu sync.Mutex
-	// before is set from BeginCommand to EndCommand.
-	before *snapshot
-	// digests spares a snapshot the files that the last one already hashed.
-	digests map[stamp]digest
+	// before is set from BeginCommand to EndCommand, and after from then to BeginCommand.
+	before, after *snapshot
+	// latest spares a snapshot the work that the last one has done.
+	latest *snapshot
+	// workers is how many goroutines a scan may keep busy.
+	workers int
 }
 
 var _ sandbox.Workspace = (*Workspace)(nil)
@@ -61,7 +65,7 @@ var _ sandbox.Workspace = (*Workspace)(nil)
 // Open returns the workspace in config's directories, which it owns from then
 // on, even if it fails. All the room that its own records need is taken now.
 func Open(config Config) (*Workspace, error) {
-	w := &Workspace{config: config}
+	w := &Workspace{config: config, latest: &snapshot{}, workers: scanWorkers()}
 	if err := w.open(); err != nil {
 		return nil, errors.Join(portError("opening the workspace", ".", err), w.Close())
 	}
@@ -127,7 +131,7 @@ func (w *Workspace) commit() error {
 
 // finishChange is the last step of a call that changes files, and returns its error.
 func (w *Workspace) finishChange(doing, name string, err error) error {
-	if err == nil {
+	if w.portChanges.Add(1); err == nil {
 		err = w.commit()
 	}
 	return portError(doing, name, err)

@@ -53,7 +53,7 @@ func TestCloseEndsTransfers(t *testing.T) {
 
 	f.wantUnreadable("file", sandbox.ErrGone)
 	f.wantError(f.Mkdir(t.Context(), "."), sandbox.ErrGone)
-	f.wantError(f.BeginCommand(t.Context()), sandbox.ErrGone)
+	f.wantError(f.BeginCommand(t.Context(), false), sandbox.ErrGone)
 	f.must(f.Close())
 }
 

@@ -146,7 +146,7 @@ func checkContained(t *rapid.T, name, resolved string) {
 func useWorkspace(t *rapid.T, w *workspace.Workspace, name string) string {
 	ctx, said := t.Context(), new(strings.Builder)
 	note := func(results ...any) { fmt.Fprintln(said, results...) }
-	note(w.BeginCommand(ctx))
+	note(w.BeginCommand(ctx, false))
 	note(w.Stat(ctx, name))
 	note(w.Read(ctx, name, said, 1<<20))
 	note(w.List(ctx, name, sandbox.ListOptions{Recursive: true}))

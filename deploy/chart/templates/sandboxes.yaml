@@ -19,7 +19,7 @@ metadata:
   namespace: {{ quote $namespace }}
   labels: {{- include "glovebox.labels" $me | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [create, get, list, watch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [create, get, list, watch, patch, delete]}
   # A WebSocket's request is a GET, and newer servers ask for create as well.
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, get, list, patch, delete]}

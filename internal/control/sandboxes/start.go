@@ -165,7 +165,7 @@ func (c *Change) markRunning(ctx context.Context, record *Record, handle sandbox
 	if record.Reset != "" && !handle.VolumeReused {
 		record.Reset = ResetWorkspace
 	}
-	c.noteOf(*record, "sandbox.started", nil)
+	c.noteOf(*record, "sandbox.started", map[string]any{"pool_hit": handle.PoolHit})
 	if err := c.SaveSandbox(ctx, *record); err != nil {
 		return err
 	}

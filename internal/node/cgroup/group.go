@@ -101,6 +101,21 @@ func (g *Group) LiftCPU() error {
 	return g.write(CPU, "cpu.cfs_quota_us", "-1")
 }
 
+// SetIdle gives the group only the time that its siblings leave, or an equal share again.
+func (g *Group) SetIdle(idle bool) error {
+	flag, weight, shares := "0", "100", "1024"
+	if idle {
+		flag, weight, shares = "1", "1", "2"
+	}
+	// It sets the weight too. Linux before 5.15 has only that.
+	if err := g.write(CPU, "cpu.idle", flag); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	} else if g.tree.unified {
+		return g.write(CPU, "cpu.weight", weight)
+	}
+	return g.write(CPU, "cpu.shares", shares)
+}
+
 // Start starts cmd inside the group, so that it is never outside for an instant.
 // The caller's goroutine must be locked to a thread other than the main one.
 func (g *Group) Start(cmd *exec.Cmd) error {

@@ -125,9 +125,13 @@ func (d *daemon) runDrivers(ctx context.Context, data datadir.Dir, volumes strin
 
 func (d *daemon) serveDrivers(ctx context.Context, images sandbox.Images, host node.Host, drivers ...driver.Driver) error {
 	settings := d.settings
+	// A node without an id is for one run.
+	if settings.NodeID == "" {
+		settings.Pool = sandbox.Pool{}
+	}
 	service := node.New(node.Config{
 		Drivers: drivers, Images: images, Host: host,
-		Ceilings: settings.Ceilings, Capacity: settings.Capacity, Production: settings.Production, Log: d.log,
+		Ceilings: settings.Ceilings, Capacity: settings.Capacity, Pool: settings.Pool, Production: settings.Production, Log: d.log,
 		Egress: settings.Egress.Listed, EgressOptions: settings.Egress.Options(),
 	})
 	return d.serveAndReap(ctx, service, func() error { return service.Shutdown(context.WithoutCancel(ctx)) })

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -33,7 +34,7 @@ type Driver interface {
 // Order describes a machine. It says nothing of the machine's owner or environment,
 // so that a machine can be made before it is claimed.
 type Order struct {
-	// SandboxID is for what an operator may look at.
+	// SandboxID is for what an operator may look at. A spare has a name of its own.
 	SandboxID string
 	Image     sandbox.Digest
 	Limits    sandbox.Limits
@@ -41,7 +42,15 @@ type Order struct {
 	// another machine has it, even one of a node that has just died, Create waits.
 	VolumeID string
 	Pod      sandbox.Pod
+	// Standby, unless zero, makes the machine a spare, which may wait so long for its
+	// sandbox. A spare boots at idle priority, and never waits for room.
+	Standby time.Duration
+	// Crowded, if set, is called while the machine waits for room that spares may have. It doesn't block.
+	Crowded func()
 }
+
+// Spare reports whether the machine is made ahead of its sandbox.
+func (o Order) Spare() bool { return o.Standby > 0 }
 
 // Footprint is the most that one machine may take from its host.
 type Footprint struct {
@@ -52,12 +61,18 @@ type Footprint struct {
 
 // Machine is one sandbox's kernel and volume. Its life is Create, then Boot and
 // Halt any number of times in turn, then Remove. Its methods are called one at
-// a time, apart from Volume.
+// a time, apart from Hurry and Volume.
 type Machine interface {
 	// Boot starts the guest, and returns its stream. It need not wait for the
 	// guest to answer. The guest must find [Scratches] mounted. Halt cleans up
 	// after an error.
 	Boot(ctx context.Context) (io.ReadWriteCloser, error)
+
+	// Hurry gives a spare the priority of any other machine, from now on.
+	Hurry() error
+
+	// Assign gives a spare to a sandbox. It fails if Create would no longer make the same machine.
+	Assign(ctx context.Context, sandboxID string) error
 
 	// Throttle applies the exact CPU quota, or lifts it so that a kill is prompt.
 	Throttle(on bool) error
@@ -83,6 +98,9 @@ type Machine interface {
 // ErrDiedStarting is the error for a guest that never answered.
 var ErrDiedStarting = sandbox.ErrUnavailable.Errorf("the sandbox's kernel stopped while it was starting; the node's log says why (--verbose prints it)")
 
+// ErrNoRoom is among the errors of a Create that might succeed once another machine has gone.
+var ErrNoRoom = errors.New("there is no room for the machine")
+
 // ErrSurvivor is the error of a Halt or Remove that left a process alive.
 var ErrSurvivor = errors.New("a process survived the sandbox")
 
@@ -97,8 +115,8 @@ type Volume interface {
 	sandbox.Workspace
 
 	// BeginCommand notes the state of the files, and EndCommand returns what has
-	// changed since.
-	BeginCommand(ctx context.Context) error
+	// changed since. Undisturbed says that no process has run since the last EndCommand.
+	BeginCommand(ctx context.Context, undisturbed bool) error
 	EndCommand(ctx context.Context, maxEntries int) (changes []sandbox.FileChange, truncated bool, err error)
 
 	// Exhausted lists what the volume has run out of.

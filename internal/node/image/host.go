@@ -42,6 +42,8 @@ var copied = []string{"etc/services", "etc/protocols"}
 type hostRecipe struct {
 	fixtures []fixture
 	binds    []string
+	// bound is of each bind but /usr.
+	bound []fs.FileInfo
 }
 
 func readHostRecipe(host string) (*hostRecipe, error) {
@@ -87,9 +89,9 @@ func (r *hostRecipe) mirror(host, name string) error {
 		}
 		r.fixtures = append(r.fixtures, linkFixture(name, target))
 	case fs.ModeDir:
-		r.fixtures, r.binds = append(r.fixtures, dirFixture(name)), append(r.binds, "/"+name)
+		r.fixtures, r.binds, r.bound = append(r.fixtures, dirFixture(name)), append(r.binds, "/"+name), append(r.bound, info)
 	case 0:
-		r.fixtures, r.binds = append(r.fixtures, fileFixture(name, "")), append(r.binds, "/"+name)
+		r.fixtures, r.binds, r.bound = append(r.fixtures, fileFixture(name, "")), append(r.binds, "/"+name), append(r.bound, info)
 	}
 	return nil
 }
@@ -126,7 +128,7 @@ func (s *Store) acquireHost() (*Root, error) {
 	if err != nil {
 		return nil, err
 	}
-	root.Binds = recipe.binds
+	root.Binds, root.bound = recipe.binds, recipe.bound
 	return root, nil
 }
 

@@ -32,9 +32,19 @@ func (l *dirLock) release() {
 	l.once.Do(func() {
 		// Closing is not enough: a child that another goroutine is starting holds
 		// a copy of the descriptor, and so the lock, until it execs.
-		_ = unix.Flock(int(l.dir.Fd()), unix.LOCK_UN)
+		l.unlock()
 		_ = l.dir.Close()
 	})
+}
+
+// unlock keeps the directory open, so that no other can get its inode.
+func (l *dirLock) unlock() { _ = unix.Flock(int(l.dir.Fd()), unix.LOCK_UN) }
+
+// isOn reports whether two locks are on one directory.
+func (l *dirLock) isOn(other *dirLock) bool {
+	ours, err := l.dir.Stat()
+	theirs, otherErr := other.dir.Stat()
+	return err == nil && otherErr == nil && os.SameFile(ours, theirs)
 }
 
 func uninterrupted(call func() error) error {

@@ -10,7 +10,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -97,6 +99,9 @@ func (s *Store) Image(_ context.Context, digest sandbox.Digest) (sandbox.Image, 
 	return image, nil
 }
 
+// removalPatience is for another process's sandbox that has just been destroyed.
+const removalPatience = time.Second
+
 // RemoveImage implements [sandbox.Images].
 func (s *Store) RemoveImage(_ context.Context, digest sandbox.Digest) error {
 	if err := digest.Validate(); err != nil {
@@ -105,7 +110,11 @@ func (s *Store) RemoveImage(_ context.Context, digest sandbox.Digest) error {
 	if digest == sandbox.HostImage {
 		return sandbox.ErrRejected.Errorf("the image host is built in, and can't be removed")
 	}
-	switch err := s.remove(nameOf(digest)); {
+	err := s.remove(nameOf(digest))
+	for deadline := time.Now().Add(removalPatience); errors.Is(err, unix.EWOULDBLOCK) && time.Now().Before(deadline); err = s.remove(nameOf(digest)) {
+		time.Sleep(removalPatience / 50)
+	}
+	switch {
 	case err == nil, errors.Is(err, fs.ErrNotExist):
 		return nil
 	case errors.Is(err, unix.EWOULDBLOCK):
@@ -123,11 +132,23 @@ type Root struct {
 	// inside. Their mount points exist. Only the host image has any.
 	Binds []string
 
-	use *dirLock
+	store  *Store
+	digest sandbox.Digest
+	use    *dirLock
+	// bound is what each of Binds was. The host replaces some, such as its cache of libraries.
+	bound []fs.FileInfo
 }
 
 // Acquire returns an image's root, or [sandbox.ErrNotFound].
 func (s *Store) Acquire(digest sandbox.Digest) (*Root, error) {
+	root, err := s.acquireDigest(digest)
+	if err == nil {
+		root.store, root.digest = s, digest
+	}
+	return root, err
+}
+
+func (s *Store) acquireDigest(digest sandbox.Digest) (*Root, error) {
 	if err := digest.Validate(); err != nil {
 		return nil, err
 	}
@@ -140,6 +161,24 @@ func (s *Store) Acquire(digest sandbox.Digest) (*Root, error) {
 		return nil, notInstalled(digest)
 	}
 	return root, portError("opening the image", err)
+}
+
+// Loosen lets the image be removed, by any process, until [Root.Hold]. It is for a
+// machine that no sandbox has yet.
+func (r *Root) Loosen() { r.use.unlock() }
+
+// Hold undoes [Root.Loosen]. It fails if the image is no longer the one that [Store.Acquire] returns.
+func (r *Root) Hold() error {
+	current, err := r.store.Acquire(r.digest)
+	if err != nil {
+		return err
+	}
+	if !r.use.isOn(current.use) || !slices.EqualFunc(r.bound, current.bound, os.SameFile) {
+		return errors.Join(errors.New("the image has been replaced"), current.Close())
+	}
+	r.use.release()
+	r.use = current.use
+	return nil
 }
 
 // Close releases the image. Closing twice is harmless.

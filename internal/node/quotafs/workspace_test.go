@@ -26,7 +26,7 @@ func (f *fixture) openWorkspace() *workspace.Workspace {
 
 func (f *fixture) changesDuring(w *workspace.Workspace, run func()) []sandbox.FileChange {
 	f.Helper()
-	f.must(w.BeginCommand(f.Context()))
+	f.must(w.BeginCommand(f.Context(), false))
 	run()
 	changes, _, err := w.EndCommand(f.Context(), 10)
 	f.must(err)

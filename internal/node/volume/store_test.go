@@ -124,7 +124,7 @@ func TestAVolumeLastsUntilItIsDeleted(t *testing.T) {
 				f.Errorf("the writer of %s is %s, %v; want %s", name, got, err, want)
 			}
 		}
-		f.must(v.BeginCommand(f.Context()))
+		f.must(v.BeginCommand(f.Context(), false))
 		if changes, _, err := v.EndCommand(f.Context(), 10); len(changes) > 0 || err != nil {
 			f.Errorf("the first command changed %v, %v", changes, err)
 		}
@@ -196,7 +196,7 @@ func TestWhatHasReturnedSurvivesACrash(t *testing.T) {
 		{func() error { return v.Remove(ctx, "d") }, "a"},
 		{func() error {
 			// A command that leaves nothing to hash.
-			f.must(errors.Join(v.BeginCommand(ctx), os.Mkdir(v.workspacePath()+"/made", 0o700)))
+			f.must(errors.Join(v.BeginCommand(ctx, false), os.Mkdir(v.workspacePath()+"/made", 0o700)))
 			_, _, err := v.EndCommand(ctx, 10)
 			return err
 		}, "a made"},
@@ -311,7 +311,7 @@ func TestADirectoryIsMetered(t *testing.T) {
 	v := f.mount(Quota{Bytes: 1 << 20, Inodes: 2})
 	command := func(name string, size int, want ...sandbox.DiskResource) {
 		t.Helper()
-		f.must(v.BeginCommand(t.Context()))
+		f.must(v.BeginCommand(t.Context(), false))
 		f.must(os.WriteFile(filepath.Join(v.workspacePath(), name), bytes.Repeat([]byte("x"), size), 0o600))
 		v.backing.(*directory).staleAt = time.Time{} // A busy machine makes any walk slow.
 		if got, err := v.Exhausted(); !slices.Equal(got, want) || err != nil {
@@ -336,7 +336,7 @@ func TestAFileThatNoWalkSeesStillMeetsTheFloor(t *testing.T) {
 	v, err := Create(t.Context(), f.backend, disk, small, 1000)
 	f.must(err)
 	defer func() { f.must(v.Unmount()) }()
-	f.must(v.BeginCommand(t.Context()))
+	f.must(v.BeginCommand(t.Context(), false))
 	hidden, err := os.Create(filepath.Join(v.workspacePath(), "hidden"))
 	f.must(err)
 	defer hidden.Close()

@@ -140,13 +140,13 @@ func (v *Volume) openDirectory(name string) (*os.File, error) {
 }
 
 // BeginCommand notes the state of the files.
-func (v *Volume) BeginCommand(ctx context.Context) error {
+func (v *Volume) BeginCommand(ctx context.Context, undisturbed bool) error {
 	if d, polled := v.backing.(*directory); polled {
 		if err := d.beginCommand(ctx, v); err != nil {
 			return err
 		}
 	}
-	return v.Workspace.BeginCommand(ctx)
+	return v.Workspace.BeginCommand(ctx, undisturbed)
 }
 
 // Write implements [sandbox.Workspace].

@@ -102,6 +102,9 @@ type Request struct {
 	Stdin bool `cbor:"stdin"`
 	// Background is nil for a command.
 	Background *Background `cbor:"background,omitempty"`
+	// Rehearsal asks a guest that has no sandbox yet to put the bundle in force, and to go
+	// through the motions of a command. It has no sandbox id and no argv, and runs nothing of the image's.
+	Rehearsal bool `cbor:"rehearsal,omitempty"`
 }
 
 // Breach names a limit for which the guest killed a command.

@@ -33,6 +33,7 @@ type Settings struct {
 	DataDir    string              `json:"data_dir"`
 	Ceilings   sandbox.Limits      `json:"ceilings"`
 	Capacity   sandbox.Capacity    `json:"capacity"`
+	Pool       sandbox.Pool        `json:"pool"`
 	Production sandbox.Production  `json:"production"`
 	Egress     Egress              `json:"egress"`
 	// NodeID is empty for a node that has no reaper and no persistent volumes.

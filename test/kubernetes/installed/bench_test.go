@@ -10,7 +10,6 @@ import (
 	mathrand "math/rand/v2"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -124,9 +123,9 @@ func BenchmarkIdle(b *testing.B) {
 		return (p.machineMemory() - before) / count
 	}
 	busy := func() float64 {
-		before := runningTime(nodes)
+		before := measure.RunningTime(nodes)
 		time.Sleep(quiet)
-		return float64(runningTime(nodes)-before) / float64(quiet) * 1000
+		return float64(measure.RunningTime(nodes)-before) / float64(quiet) * 1000
 	}
 	bare := grow(func() { p.start(b, true) })
 	p.api.Expect(b, http.StatusOK, "DELETE "+barePods, nil)
@@ -153,19 +152,6 @@ func (p peer) machineMemory() (total float64) {
 		_, after, _ := strings.Cut(string(text), "Pss:")
 		_, _ = fmt.Sscan(after, &kibibytes)
 		total += kibibytes / 1024
-	}
-	return total
-}
-
-func runningTime(pids []int) (total time.Duration) {
-	for _, pid := range pids {
-		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
-		for _, thread := range threads {
-			var ran time.Duration
-			text, _ := os.ReadFile(thread)
-			_, _ = fmt.Sscan(string(text), &ran)
-			total += ran
-		}
 	}
 	return total
 }

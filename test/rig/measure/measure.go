@@ -4,14 +4,35 @@ package measure
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 )
 
 // Median returns the middle value.
 func Median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// Percentile returns the least value that so many in a hundred don't exceed.
+func Percentile(values []float64, percent int) float64 {
+	return slices.Sorted(slices.Values(values))[(len(values)*percent+99)/100-1]
+}
+
+// RunningTime returns the processor time that the live threads of some processes have had.
+func RunningTime(pids []int) (total time.Duration) {
+	for _, pid := range pids {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+		for _, thread := range threads {
+			var ran time.Duration
+			text, _ := os.ReadFile(thread)
+			_, _ = fmt.Sscan(string(text), &ran)
+			total += ran
+		}
+	}
+	return total
+}
 
 // TotalPSS returns the proportional set size of some processes, in MiB.
 func TotalPSS(tb testing.TB, pids []int) (total float64) {

@@ -102,6 +102,14 @@ func (c *Caller) Create(tb testing.TB, body any) string {
 	return "/v1/sandboxes/" + c.Expect(tb, http.StatusCreated, "POST /v1/sandboxes", body).Get("id")
 }
 
+// PoolHit reports whether the sandbox at a path had been booted ahead.
+func (c *Caller) PoolHit(tb testing.TB, path string) bool {
+	tb.Helper()
+	events := c.Expect(tb, http.StatusOK, "GET "+path+"/events", nil)
+	events.Has(tb, "items.1.type", "sandbox.started")
+	return events.Get("items.1.details.pool_hit") == "true"
+}
+
 // Shell runs a script in the sandbox or conversation at a path, and returns its result.
 func (c *Caller) Shell(tb testing.TB, path, script string) Document {
 	tb.Helper()

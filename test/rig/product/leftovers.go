@@ -127,6 +127,9 @@ func (i *Installation) inDataDirs(pattern string) []string {
 	return paths
 }
 
+// Machines counts the sandboxes and spares on the installation's nodes, from their making to their removal.
+func (i *Installation) Machines() int { return len(i.inDataDirs("nodes/*/sandbox-*")) }
+
 // Volumes returns the paths of the persistent volumes of all the installation's nodes.
 func (i *Installation) Volumes() []string { return i.inDataDirs("volumes/*/*") }
 

@@ -97,7 +97,7 @@ func (m *machine) Boot(context.Context) (_ io.ReadWriteCloser, err error) {
 	}
 	stream := guestwire.Duplex{Reader: fromGuest, Writer: toGuest, Closers: []io.Closer{fromGuest, toGuest}}
 	m.stream = stream
-	return stream, nil
+	return stream, m.Yield()
 }
 
 func (m *machine) Halt() (string, error) {

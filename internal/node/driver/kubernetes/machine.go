@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/ed25519"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"io"
 	"strings"
@@ -26,6 +27,7 @@ type machine struct {
 	driver  *Driver
 	signing ed25519.PrivateKey
 	token   string
+	created time.Time
 
 	// life ends when the pod can no longer run commands, with why as its cause.
 	life context.Context
@@ -50,7 +52,7 @@ type machine struct {
 var errHalted = errors.New("the machine has halted")
 
 func newMachine(d *Driver, order driver.Order, image string) *machine {
-	m := &machine{driver: d, token: rand.Text(), stream: resume.New(), addressed: make(chan struct{}), gone: make(chan struct{})}
+	m := &machine{driver: d, token: rand.Text(), created: time.Now(), stream: resume.New(), addressed: make(chan struct{}), gone: make(chan struct{})}
 	m.blueprint = blueprint{
 		Order: order, settings: d.Settings, node: d.NodeID, name: "sandbox-" + strings.ToLower(rand.Text()[:20]),
 		image: image, tokenDigest: files.TokenDigest(m.token),
@@ -70,6 +72,11 @@ func (m *machine) observe(pod *corev1.Pod, deleted bool) {
 	if err := failureOf(pod, deleted); err != nil {
 		m.end(err)
 	}
+	if reason := whyUnscheduled(pod); reason != "" && m.Spare() {
+		m.end(errors.Join(sandbox.ErrUnavailable.Errorf("%s", reason), driver.ErrNoRoom))
+	} else if m.Crowded != nil && (strings.Contains(reason, "Insufficient") || strings.Contains(reason, "Too many pods")) {
+		m.Crowded()
+	}
 	if deleted {
 		m.noteGone()
 	}
@@ -78,6 +85,24 @@ func (m *machine) observe(pod *corev1.Pod, deleted bool) {
 // Boot implements [driver.Machine]. The guest has been running since the pod was made.
 func (m *machine) Boot(context.Context) (io.ReadWriteCloser, error) {
 	return m.stream, context.Cause(m.life)
+}
+
+// Hurry implements [driver.Machine]. A pod's priority never changes.
+func (*machine) Hurry() error { return nil }
+
+// Assign implements [driver.Machine]. The pod names its sandbox from now on, and may last only as long.
+func (m *machine) Assign(ctx context.Context, sandboxID string) error {
+	if err := context.Cause(m.life); err != nil {
+		return err
+	}
+	patch, err := json.Marshal(map[string]any{
+		"metadata": map[string]any{"annotations": map[string]string{SandboxAnnotation: sandboxID}, "labels": map[string]any{SpareLabel: nil}},
+		"spec":     map[string]any{"activeDeadlineSeconds": m.deadlineAfter(min(time.Since(m.created), m.Standby))},
+	})
+	if err == nil {
+		err = m.driver.api.patch(ctx, pods, m.name, string(patch))
+	}
+	return err
 }
 
 // Throttle implements [driver.Machine]. A pod's quota is the kubelet's to apply.

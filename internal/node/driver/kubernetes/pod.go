@@ -6,6 +6,7 @@ import (
 	"math"
 	"path"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -22,6 +23,8 @@ const (
 	RoleLabel = "glovebox.sh/role"
 	// NodeLabel names the one node that owns a pod or a claim.
 	NodeLabel = "glovebox.sh/node"
+	// SpareLabel is on a pod that no sandbox has yet.
+	SpareLabel = "glovebox.sh/spare"
 	// volumeLabel holds the name of a pod's persistent volume.
 	volumeLabel = "glovebox.sh/volume"
 	// SandboxAnnotation holds the sandbox's id, which need not fit in a label.
@@ -92,8 +95,10 @@ func (b blueprint) pod() *corev1.Pod {
 	pod.Annotations = map[string]string{SandboxAnnotation: b.SandboxID}
 	spec := &pod.Spec
 	spec.RuntimeClassName = &b.Pod.RuntimeClass
-	// The node ends it sooner, unless the node is gone.
-	spec.ActiveDeadlineSeconds = new(min(b.Limits.LifetimeSeconds+b.Limits.StartBudgetSeconds, math.MaxInt32))
+	spec.ActiveDeadlineSeconds = new(b.deadlineAfter(b.Standby))
+	if b.Spare() {
+		pod.Labels[SpareLabel] = "true"
+	}
 	spec.InitContainers = []corev1.Container{b.installer()}
 	// The kubelet starts them in this order, and the node begins its exec in the sidecar meanwhile.
 	spec.Containers = slices.Concat(workspace.quota, []corev1.Container{b.filesSidecar(workspace), b.sandbox(workspace)})
@@ -109,6 +114,12 @@ func (b blueprint) pod() *corev1.Pod {
 		pod.Annotations["dev.gvisor.flag.in-sandbox-cgroup"] = "v2"
 	}
 	return pod
+}
+
+// deadlineAfter returns the seconds that a pod may last, if it waits so long for its
+// sandbox. The node ends it sooner, unless the node is gone.
+func (b blueprint) deadlineAfter(wait time.Duration) int64 {
+	return min(int64(math.Ceil(wait.Seconds()))+b.Limits.LifetimeSeconds+b.Limits.StartBudgetSeconds, math.MaxInt32)
 }
 
 func scratchName(i int) string { return fmt.Sprint("scratch-", i) }

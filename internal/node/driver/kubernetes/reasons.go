@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/glovebox-sh/glovebox/internal/node/driver"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -49,12 +50,17 @@ func refusal(what string, err error) error {
 	case !answered:
 		return errors.Join(sandbox.ErrUnavailable.Errorf("the cluster's API server can't be reached; try again"), err)
 	}
-	code := sandbox.ErrUnavailable
-	// A namespace's quota frees up again.
-	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) && !strings.Contains(err.Error(), "exceeded quota") {
-		code = sandbox.ErrRejected
+	as := func(code sandbox.Code) error {
+		return code.Errorf("the cluster refused %s: %s", what, quote(string(status.ErrStatus.Reason), status.ErrStatus.Message))
 	}
-	return code.Errorf("the cluster refused %s: %s", what, quote(string(status.ErrStatus.Reason), status.ErrStatus.Message))
+	switch {
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota"):
+		// A namespace's quota frees up again.
+		return errors.Join(as(sandbox.ErrUnavailable), driver.ErrNoRoom)
+	case apierrors.IsForbidden(err), apierrors.IsInvalid(err):
+		return as(sandbox.ErrRejected)
+	}
+	return as(sandbox.ErrUnavailable)
 }
 
 // hopeless holds the reasons for which a container waits, and no more waiting will help.
@@ -86,6 +92,16 @@ func failureOf(pod *corev1.Pod, deleted bool) error {
 	return nil
 }
 
+// whyUnscheduled returns nothing unless the scheduler has found no machine for the pod.
+func whyUnscheduled(pod *corev1.Pod) string {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			return quote(condition.Reason, condition.Message)
+		}
+	}
+	return ""
+}
+
 // explainDelay says what a pod that has not started is waiting for.
 func (m *machine) explainDelay(ctx context.Context) string {
 	pod := m.latest.Load()
@@ -95,10 +111,8 @@ func (m *machine) explainDelay(ctx context.Context) string {
 	case pod == nil:
 		return "the cluster's API server is slow; try again"
 	}
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			return quote(condition.Reason, condition.Message)
-		}
+	if reason := whyUnscheduled(pod); reason != "" {
+		return reason
 	}
 	if pod.Status.Phase == corev1.PodRunning && m.files == nil {
 		return "its pod runs, and its files sidecar can't be reached; check that NetworkPolicies let the node reach port 8081"

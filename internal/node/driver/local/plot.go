@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/glovebox-sh/glovebox/internal/node/cgroup"
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
@@ -24,6 +25,10 @@ type Plot struct {
 	// Group is capped at the machine's footprint. It is nil after [Host.ForDaemon].
 	Group     *cgroup.Group
 	Workspace *volume.Volume
+
+	priority sync.Mutex
+	// patient says that it is a spare that nobody is waiting for, and idle that its group has been told.
+	patient, idle bool
 }
 
 // Reserve returns the plot for a new machine.
@@ -32,7 +37,7 @@ func (h *Host) Reserve(ctx context.Context, order driver.Order, footprint driver
 	if volumeID != "" && h.store == nil {
 		return nil, errNoVolumes
 	}
-	p := &Plot{Limits: limits}
+	p := &Plot{Limits: limits, patient: order.Spare()}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, p.Release())
@@ -40,6 +45,9 @@ func (h *Host) Reserve(ctx context.Context, order driver.Order, footprint driver
 	}()
 	if p.Root, err = h.Images.Acquire(order.Image); err != nil {
 		return nil, err
+	}
+	if order.Spare() {
+		p.Root.Loosen()
 	}
 	if err := checkHidden(h.Directory, p.Root.Binds); err != nil {
 		return nil, err
@@ -82,6 +90,31 @@ func checkHidden(directory string, binds []string) error {
 	}
 	return nil
 }
+
+// Yield puts a spare at idle priority. Call it after the last [Plot.Start]: a
+// child that starved before its exec would hold up the whole node.
+func (p *Plot) Yield() error {
+	p.priority.Lock()
+	defer p.priority.Unlock()
+	if p.idle = p.patient; !p.idle {
+		return nil
+	}
+	return p.Group.SetIdle(true)
+}
+
+// Hurry implements a part of [driver.Machine].
+func (p *Plot) Hurry() error {
+	p.priority.Lock()
+	defer p.priority.Unlock()
+	wasIdle := p.idle
+	if p.patient, p.idle = false, false; !wasIdle {
+		return nil
+	}
+	return p.Group.SetIdle(false)
+}
+
+// Assign implements a part of [driver.Machine].
+func (p *Plot) Assign(context.Context, string) error { return p.Root.Hold() }
 
 // Throttle implements a part of [driver.Machine].
 func (p *Plot) Throttle(on bool) error {

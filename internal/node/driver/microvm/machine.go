@@ -50,6 +50,9 @@ func (m *machine) Boot(ctx context.Context) (io.ReadWriteCloser, error) {
 	if err := m.startQEMU(os.NewFile(uintptr(ends[1]), "node"), image, workspace, errors.Join(imageErr, workspaceErr)); err != nil {
 		return nil, err
 	}
+	if err := m.Yield(); err != nil {
+		return nil, err
+	}
 	return m.stream, m.meetInit(ctx)
 }
 

@@ -110,8 +110,8 @@ func (c *Client) Reused() bool { return c.found.Reused }
 func (c *Client) Polled() []sandbox.DiskResource { return c.found.Polled }
 
 // BeginCommand implements [driver.Volume].
-func (c *Client) BeginCommand(ctx context.Context) error {
-	_, err := c.callWithin(ctx, snapshotTimeout, opBegin, request{})
+func (c *Client) BeginCommand(ctx context.Context, undisturbed bool) error {
+	_, err := c.callWithin(ctx, snapshotTimeout, opBegin, request{Undisturbed: undisturbed})
 	return err
 }
 

@@ -51,7 +51,7 @@ func TestWorkspaceContract(t *testing.T) {
 		server, workspace := newServer(t)
 		client := serve(t, server, "token")
 		return sandboxtest.WorkspaceFixture{Workspace: client, WriteAsCommand: func(path string, content []byte) {
-			err := errors.Join(client.BeginCommand(t.Context()), os.WriteFile(filepath.Join(workspace, path), content, 0o644))
+			err := errors.Join(client.BeginCommand(t.Context(), false), os.WriteFile(filepath.Join(workspace, path), content, 0o644))
 			if _, _, endErr := client.EndCommand(t.Context(), 10); err != nil || endErr != nil {
 				t.Fatal(err, endErr)
 			}

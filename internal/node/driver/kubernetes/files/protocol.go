@@ -66,6 +66,8 @@ type request struct {
 	Most  int64                `json:"most,omitempty"`
 	Write sandbox.WriteOptions `json:"write,omitzero"`
 	List  sandbox.ListOptions  `json:"list,omitzero"`
+	// Undisturbed is for the beginning of a command.
+	Undisturbed bool `json:"undisturbed,omitempty"`
 }
 
 type reply struct {

@@ -102,7 +102,7 @@ func (h *handler) perform(ctx context.Context, operation string, r request, uplo
 	case opProvenance:
 		answer.File.Provenance, err = v.Provenance(ctx, r.Path)
 	case opBegin:
-		err = v.BeginCommand(ctx)
+		err = v.BeginCommand(ctx, r.Undisturbed)
 	case opEnd:
 		answer.Changes, answer.Truncated, err = v.EndCommand(ctx, int(r.Most))
 	case opExhausted:
