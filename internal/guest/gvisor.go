@@ -23,6 +23,9 @@ func onGVisor(args []string) (p platform, err error) {
 	}
 	// The lookup is the point, whatever it finds.
 	p = platform{user: int(user), ownCgroups: true, limits: &gvisorLimits{}, refresh: func(path string) { _, _ = os.Stat(path) }}
+	if err := dropSignalHandlers(); err != nil {
+		return p, err
+	}
 	p.stream, err = inherit(3, 4)
 	return p, err
 }
