@@ -87,7 +87,8 @@ func Main(args []string) error {
 	if err := protectSelf(p.user); err != nil {
 		return err
 	}
-	return serve(p, newRunner(p).run)
+	r := newRunner(p)
+	return serve(p, r.run, r.expect)
 }
 
 // inherit takes over the stream's two descriptors, so that no command gets them.

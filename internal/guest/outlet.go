@@ -37,12 +37,23 @@ type outlet struct {
 	mayPass func() bool
 
 	mu     sync.Mutex
-	buffer []byte
+	buffer *outletBuffer
 }
+
+type outletBuffer [guestwire.MaxOutputBytes]byte
+
+// Without these the guest would collect garbage, and touch new pages, every few commands.
+var outletBuffers = sync.Pool{New: func() any { return new(outletBuffer) }}
 
 func newOutlet(file *os.File, frameType guestwire.FrameType, out *guestwire.Stream) (*outlet, error) {
 	raw, err := file.SyscallConn()
-	return &outlet{file: file, raw: raw, frameType: frameType, out: out, buffer: make([]byte, guestwire.MaxOutputBytes)}, err
+	return &outlet{file: file, raw: raw, frameType: frameType, out: out, buffer: outletBuffers.Get().(*outletBuffer)}, err
+}
+
+// close follows the last relay and drain.
+func (o *outlet) close() {
+	o.file.Close()
+	outletBuffers.Put(o.buffer)
 }
 
 // relay returns at the end of the output, or at the file's deadline.

@@ -28,6 +28,9 @@ func newRunner(p platform) *runner {
 	return &runner{platform: p, spawner: newSpawner(), meter: &meter{limits: p.limits}}
 }
 
+// expect uses the time before the first request, which meets any error again.
+func (r *runner) expect(syscalls []string) { _ = r.spawner.confine(syscalls, r.platform) }
+
 // running is a job that has its streams and its enclosure.
 type running struct {
 	*runner

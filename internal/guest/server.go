@@ -28,7 +28,9 @@ type runFunc func(ctx context.Context, j job) (guestwire.Result, error)
 
 // server answers the node's streams, and decides which requests to accept.
 type server struct {
-	run     runFunc
+	run runFunc
+	// expect gets ready for jobs that may make so many calls.
+	expect  func(syscalls []string)
 	refresh func(path string)
 	bridges bridgeHome
 	hello   guestwire.Hello
@@ -50,14 +52,14 @@ type relayKey struct {
 	offer    guestwire.FrameType
 }
 
-func serve(p platform, run runFunc) error {
+func serve(p platform, run runFunc, expect func([]string)) error {
 	session, err := guestwire.GuestSession(p.stream)
 	if err != nil {
 		return err
 	}
 	defer session.Close()
 	s := &server{
-		run: run, refresh: p.refresh, bridges: bridgeHome{guestwire.GuestDirectory, p.user},
+		run: run, expect: expect, refresh: p.refresh, bridges: bridgeHome{guestwire.GuestDirectory, p.user},
 		hello: guestwire.Hello{Major: guestwire.Major, NoLoopback: p.noLoopback},
 		used:  map[string]time.Time{}, awaitingStdin: map[guestwire.Identity]chan io.ReadCloser{},
 	}
@@ -78,7 +80,7 @@ func (s *server) answer(conn net.Conn) {
 	if err == nil {
 		switch first.Type {
 		case guestwire.FrameHello:
-			err = stream.Send(guestwire.FrameHello, s.hello)
+			err = s.greet(first, stream)
 		case guestwire.FrameStdin:
 			if err = s.deliverStdin(first, conn); err == nil {
 				return
@@ -99,6 +101,17 @@ func (s *server) answer(conn net.Conn) {
 		_ = stream.Send(guestwire.FrameRefusal, guestwire.Refusal{Reason: err.Error()})
 	}
 	conn.Close()
+}
+
+func (s *server) greet(first guestwire.Frame, stream *guestwire.Stream) error {
+	if err := stream.Send(guestwire.FrameHello, s.hello); err != nil {
+		return err
+	}
+	// A node of another version has its answer, and will say what is wrong.
+	if hello := new(guestwire.Hello); first.Decode(guestwire.FrameHello, hello) == nil && len(hello.Syscalls) > 0 {
+		s.expect(hello.Syscalls)
+	}
+	return nil
 }
 
 func (s *server) execute(first guestwire.Frame, stream *guestwire.Stream) error {

@@ -152,7 +152,7 @@ func (s *stdio) finish() {
 	s.relays.Wait()
 	s.drain()
 	for _, o := range s.outlets {
-		o.file.Close()
+		o.close()
 	}
 }
 

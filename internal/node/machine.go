@@ -57,7 +57,7 @@ func (s *instance) bootLocked(ctx context.Context) error {
 	if err != nil {
 		return errors.Join(s.stopLocked(), err)
 	}
-	link, err := guestlink.Open(ctx, stream)
+	link, err := guestlink.Open(ctx, stream, s.syscalls)
 	if err != nil {
 		return errors.Join(s.stopLocked(), driver.ErrDiedStarting, err)
 	}

@@ -74,7 +74,7 @@ func driveGuest(t *testing.T) {
 		defer stream.Close()
 		_ = stream.Carry(guestwire.Duplex{Reader: stdout, Writer: stdin})
 	}()
-	link, err := guestlink.Open(t.Context(), stream)
+	link, err := guestlink.Open(t.Context(), stream, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -29,12 +29,26 @@ func startConnected(cmd *exec.Cmd, sockets int) (_ []net.Conn, err error) {
 		}
 		conns, cmd.ExtraFiles = append(conns, ours), append(cmd.ExtraFiles, theirs)
 	}
-	// Ctrl-C is for control, which then ends the command and the node in order.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); err != nil {
+	if err := startApart(cmd); err != nil {
 		return nil, fmt.Errorf("can't start the node: %w", err)
 	}
 	return conns, nil
+}
+
+// startApart starts cmd in a session of its own: Ctrl-C is for control, which then
+// ends the command and the node in order.
+func startApart(cmd *exec.Cmd) error {
+	if os.Geteuid() == 0 {
+		// The node would otherwise start twice, to get its mount namespace.
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: syscall.CLONE_NEWNS}
+		if cmd.Start() == nil {
+			return nil
+		}
+		// It knows best how to say what this host forbids.
+		*cmd = exec.Cmd{Path: cmd.Path, Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Stderr: cmd.Stderr, ExtraFiles: cmd.ExtraFiles}
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return cmd.Start()
 }
 
 func socketPair() (net.Conn, *os.File, error) {

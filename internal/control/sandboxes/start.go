@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -95,14 +96,21 @@ func (s *Service) provision(ctx context.Context, box Sandbox, variables map[stri
 // prepare checks a node and gives it the image, and returns the spec for it.
 func (s *Service) prepare(ctx context.Context, node sandbox.Node, box Sandbox, given map[string]string) (spec sandbox.Spec, err error) {
 	class, policy := box.Snapshot.Class, box.Snapshot.Policy
+	// A node nearly always has the image, and this spares a warm start one wait for it.
+	var image sandbox.Image
+	var lacking error
+	var asking sync.WaitGroup
+	asking.Go(func() { image, lacking = node.Image(ctx, class.ImageDigest) })
 	description, err := node.Describe(ctx, class.Mechanism)
-	if err != nil {
+	if asking.Wait(); err != nil {
 		return spec, err
 	}
 	if err := s.config.Production.Check(description, class.ImageDigest); err != nil {
 		return spec, err
 	}
-	image, err := s.config.Images.Install(ctx, node, class.ImageDigest)
+	if lacking != nil {
+		image, err = s.config.Images.Install(ctx, node, class.ImageDigest)
+	}
 	if errors.Is(err, sandbox.ErrNotFound) {
 		return spec, sandbox.ErrRejected.Errorf("the class's image %.200q is gone; add it again, or publish the class with another", class.Image)
 	} else if err != nil {

@@ -22,7 +22,6 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
-	_ "modernc.org/sqlite" // It registers the driver.
 
 	"github.com/glovebox-sh/glovebox/internal/control/secret"
 )
@@ -60,7 +59,7 @@ func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 	}
 	open := func(options string, connections int) *sql.DB {
 		source := url.URL{Scheme: "file", Path: filepath.ToSlash(path), RawQuery: "_pragma=busy_timeout(10000)&" + options}
-		db, _ := sql.Open("sqlite", source.String()) // It fails only for an unknown driver.
+		db := sql.OpenDB(sqliteConnector{source.String()})
 		db.SetMaxOpenConns(connections)
 		db.SetMaxIdleConns(connections)
 		return db

@@ -25,8 +25,9 @@ type Link struct {
 	reserved   reservations
 }
 
-// Open waits for the guest on conn to answer, and takes ownership of conn.
-func Open(ctx context.Context, conn io.ReadWriteCloser) (*Link, error) {
+// Open waits for the guest on conn to answer, and takes ownership of conn. The
+// syscalls are those of every job to come.
+func Open(ctx context.Context, conn io.ReadWriteCloser, syscalls []string) (*Link, error) {
 	session, err := guestwire.NodeSession(conn)
 	if err != nil {
 		conn.Close()
@@ -34,7 +35,7 @@ func Open(ctx context.Context, conn io.ReadWriteCloser) (*Link, error) {
 	}
 	link := &Link{session: session, refreshing: make(chan struct{}, 1)}
 	stop := context.AfterFunc(ctx, link.Close)
-	err = link.greet()
+	err = link.greet(syscalls)
 	if !stop() {
 		err = ctx.Err()
 	}
@@ -45,14 +46,14 @@ func Open(ctx context.Context, conn io.ReadWriteCloser) (*Link, error) {
 	return link, nil
 }
 
-func (l *Link) greet() error {
+func (l *Link) greet(syscalls []string) error {
 	conn, err := l.session.OpenStream()
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	stream := guestwire.NewStream(conn)
-	if err := stream.Send(guestwire.FrameHello, guestwire.Hello{Major: guestwire.Major}); err != nil {
+	if err := stream.Send(guestwire.FrameHello, guestwire.Hello{Major: guestwire.Major, Syscalls: syscalls}); err != nil {
 		return err
 	}
 	var hello guestwire.Hello

@@ -37,7 +37,7 @@ func open(t *testing.T, major int) (*mockGuest, error) {
 	opened := make(chan error)
 	go func() {
 		var err error
-		g.link, err = Open(t.Context(), nodeEnd)
+		g.link, err = Open(t.Context(), nodeEnd, nil)
 		opened <- err
 	}()
 	conn, stream := g.next(guestwire.FrameHello, new(guestwire.Hello))

@@ -102,10 +102,11 @@ func (s *Spare) startGuest(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.link, err = guestlink.Open(ctx, stream); err != nil {
+	syscalls := strings.Fields(s.shape.syscalls)
+	if s.link, err = guestlink.Open(ctx, stream, syscalls); err != nil {
 		return err
 	}
-	return s.link.Rehearse(ctx, s.shape.Limits, strings.Fields(s.shape.syscalls))
+	return s.link.Rehearse(ctx, s.shape.Limits, syscalls)
 }
 
 // wait returns when the spare has been taken or given up, or has grown old.

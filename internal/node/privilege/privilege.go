@@ -8,6 +8,7 @@ package privilege
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -33,9 +34,10 @@ func HostRoot() bool {
 // Confine runs the program again in its namespaces, with the arguments, and the
 // files that it inherited as descriptors 3 and up. It returns nil only in that
 // new process. Elsewhere it returns an error, which is an [exec.ExitError] once
-// the new process has ended, or [ErrFinished] if it ended well.
+// the new process has ended, or [ErrFinished] if it ended well. Control's child, which
+// has inherited files, is spared the second start if control has made the namespace.
 func Confine(args []string, inherited ...*os.File) error {
-	if os.Args[0] == confinedName {
+	if os.Args[0] == confinedName || len(inherited) > 0 && HostRoot() && hasOwnMounts() {
 		if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 			return explain(err)
 		}
@@ -55,6 +57,13 @@ func Confine(args []string, inherited ...*os.File) error {
 		return unix.Exec(program, args, nil)
 	}
 	return runInUserNamespace(program, args, inherited)
+}
+
+// hasOwnMounts reports whether the parent has made a mount namespace for this process.
+func hasOwnMounts() bool {
+	ours, err := os.Stat("/proc/self/ns/mnt")
+	parents, parentErr := os.Stat(fmt.Sprintf("/proc/%d/ns/mnt", os.Getppid()))
+	return err == nil && parentErr == nil && !os.SameFile(ours, parents)
 }
 
 // ErrFinished says that the confined process has done the program's work.

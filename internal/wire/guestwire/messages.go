@@ -52,6 +52,8 @@ const (
 // Hello opens a session. Each side states its version.
 type Hello struct {
 	Major int `cbor:"major"`
+	// Syscalls, from the node, are those of the bundles to come. The guest may install their filter ahead.
+	Syscalls []string `cbor:"syscalls,omitempty"`
 	// NoLoopback, from the guest, says that commands can't open IP sockets at all,
 	// and so can't reach the relay.
 	NoLoopback bool `cbor:"no_loopback,omitempty"`

@@ -10,12 +10,12 @@ import (
 
 // NodeSession starts the node's side of a session, which distrusts the guest.
 func NodeSession(conn io.ReadWriteCloser) (*yamux.Session, error) {
-	return yamux.Client(Duplex{Reader: newGuard(conn), Writer: conn, Closers: []io.Closer{conn}}, sessionConfig())
+	return yamux.Client(Duplex{Reader: newGuard(conn), Writer: &joiner{peer: conn}, Closers: []io.Closer{conn}}, sessionConfig())
 }
 
 // GuestSession starts the guest's side of a session.
 func GuestSession(conn io.ReadWriteCloser) (*yamux.Session, error) {
-	return yamux.Server(conn, sessionConfig())
+	return yamux.Server(Duplex{Reader: conn, Writer: &joiner{peer: conn}, Closers: []io.Closer{conn}}, sessionConfig())
 }
 
 func sessionConfig() *yamux.Config {

@@ -65,8 +65,10 @@ func runtimeSpec(bundle string, root *image.Root, limits sandbox.Limits, user in
 		Root:     &specs.Root{Path: root.Path, Readonly: true},
 		Mounts:   mounts,
 		Process: &specs.Process{
-			Args:            []string{"glovebox-guest", string(guestwire.OnGVisor), strconv.Itoa(user)},
-			Cwd:             "/",
+			Args: []string{"glovebox-guest", string(guestwire.OnGVisor), strconv.Itoa(user)},
+			Cwd:  "/",
+			// With more, Go's idle threads take turns with the command on the same few cores.
+			Env:             []string{"GOMAXPROCS=1"},
 			NoNewPrivileges: true,
 			OOMScoreAdj:     &oomScore,
 			Capabilities:    &specs.LinuxCapabilities{Bounding: guestCapabilities, Permitted: guestCapabilities, Effective: guestCapabilities},

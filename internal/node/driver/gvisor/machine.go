@@ -23,20 +23,28 @@ type machine struct {
 	*local.Plot
 	driver *Driver
 	// These are nil while it is halted.
-	runtime *local.Process
-	stream  io.Closer
+	runtime  *local.Process
+	stream   io.ReadWriteCloser
+	handover *os.File
 }
 
 // Create implements [driver.Driver].
 func (d *Driver) Create(ctx context.Context, order driver.Order) (driver.Machine, error) {
-	plot, err := d.Reserve(ctx, order, d.Footprint(order.Limits))
+	plot, err := d.ReserveBare(order, d.Footprint(order.Limits))
 	if err != nil {
 		return nil, err
 	}
-	if err := writeBundle(plot.Directory, plot.Root, order.Limits, d.User); err != nil {
-		return nil, errors.Join(err, plot.Release())
+	m := &machine{Plot: plot, driver: d}
+	if err = writeBundle(plot.Directory, plot.Root, order.Limits, d.User); err == nil {
+		err = m.launch()
 	}
-	return &machine{Plot: plot, driver: d}, nil
+	if err == nil {
+		err = d.AddWorkspace(ctx, plot, order)
+	}
+	if err != nil {
+		return nil, errors.Join(err, m.Remove())
+	}
+	return m, nil
 }
 
 func runscArgs() []string {
@@ -59,24 +67,42 @@ func runscArgs() []string {
 	}
 }
 
-func (m *machine) Boot(context.Context) (_ io.ReadWriteCloser, err error) {
+func (m *machine) Boot(context.Context) (io.ReadWriteCloser, error) {
+	if m.runtime == nil {
+		if err := m.launch(); err != nil {
+			return nil, err
+		}
+	}
+	workspace, err := m.Workspace.Export()
+	if err != nil {
+		return nil, err
+	}
+	defer local.CloseAll(workspace, m.handover)
+	if err := launch.SendWorkspace(m.handover, workspace); err != nil {
+		return nil, errors.Join(driver.ErrDiedStarting, err)
+	}
+	return m.stream, nil
+}
+
+// launch starts runsc, which then waits for its workspace.
+func (m *machine) launch() (err error) {
 	// runsc sizes the sandbox's CPUs by the quota that it boots under, and gives
 	// it two at least. A tighter quota would only slow the boot.
 	if err := m.Group.LimitCPU(max(2, local.WholeCores(m.Limits)) * 1000); err != nil {
-		return nil, err
+		return err
 	}
-	workspace, workspaceErr := m.Workspace.Export()
+	handover, theirHandover, handoverErr := launch.Handover()
 	guest, guestErr := os.Open(m.driver.guest)
 	fromNode, toGuest, inErr := os.Pipe()
 	fromGuest, toNode, outErr := os.Pipe()
-	defer local.CloseAll(workspace, guest, fromNode, toNode)
+	defer local.CloseAll(theirHandover, guest, fromNode, toNode)
 	defer func() {
-		if err != nil {
-			local.CloseAll(toGuest, fromGuest)
+		if m.runtime == nil {
+			local.CloseAll(handover, toGuest, fromGuest)
 		}
 	}()
-	if err := errors.Join(workspaceErr, guestErr, inErr, outErr); err != nil {
-		return nil, err
+	if err := errors.Join(handoverErr, guestErr, inErr, outErr); err != nil {
+		return err
 	}
 
 	// Each read is dear under gVisor, so let one take a whole window. Without root
@@ -88,16 +114,15 @@ func (m *machine) Boot(context.Context) (_ io.ReadWriteCloser, err error) {
 	const firstExtraFD = 3
 	files := make([]*os.File, launch.GuestFD+1)
 	files[launch.FromNodeFD], files[launch.ToNodeFD] = fromNode, toNode
-	files[launch.WorkspaceFD], files[launch.GuestFD] = workspace, guest
+	files[launch.HandoverFD], files[launch.GuestFD] = theirHandover, guest
 	if m.runtime, err = m.Start(&exec.Cmd{
 		Path: m.driver.runsc, Args: runscArgs(), Dir: m.Directory,
 		Env: []string{"GVISOR_SIDECAR_BINARIES_DIR=" + m.driver.sidecars}, ExtraFiles: files[firstExtraFD:],
 	}); err != nil {
-		return nil, err
+		return err
 	}
-	stream := guestwire.Duplex{Reader: fromGuest, Writer: toGuest, Closers: []io.Closer{fromGuest, toGuest}}
-	m.stream = stream
-	return stream, m.Yield()
+	m.stream, m.handover = guestwire.Duplex{Reader: fromGuest, Writer: toGuest, Closers: []io.Closer{fromGuest, toGuest}}, handover
+	return m.Yield()
 }
 
 func (m *machine) Halt() (string, error) {
@@ -107,7 +132,8 @@ func (m *machine) Halt() (string, error) {
 	log, err := m.runtime.Stop()
 	if err == nil {
 		m.stream.Close()
-		m.runtime, m.stream = nil, nil
+		m.handover.Close()
+		m.runtime, m.stream, m.handover = nil, nil, nil
 	}
 	return log, err
 }

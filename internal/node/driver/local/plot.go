@@ -32,12 +32,23 @@ type Plot struct {
 }
 
 // Reserve returns the plot for a new machine.
-func (h *Host) Reserve(ctx context.Context, order driver.Order, footprint driver.Footprint) (_ *Plot, err error) {
-	limits, volumeID := order.Limits, order.VolumeID
-	if volumeID != "" && h.store == nil {
+func (h *Host) Reserve(ctx context.Context, order driver.Order, footprint driver.Footprint) (*Plot, error) {
+	p, err := h.ReserveBare(order, footprint)
+	if err != nil {
+		return nil, err
+	}
+	if err := h.AddWorkspace(ctx, p, order); err != nil {
+		return nil, errors.Join(err, p.Release())
+	}
+	return p, nil
+}
+
+// ReserveBare returns a plot that still needs [Host.AddWorkspace].
+func (h *Host) ReserveBare(order driver.Order, footprint driver.Footprint) (_ *Plot, err error) {
+	if order.VolumeID != "" && h.store == nil {
 		return nil, errNoVolumes
 	}
-	p := &Plot{Limits: limits, patient: order.Spare()}
+	p := &Plot{Limits: order.Limits, patient: order.Spare()}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, p.Release())
@@ -65,16 +76,18 @@ func (h *Host) Reserve(ctx context.Context, order driver.Order, footprint driver
 			return nil, err
 		}
 	}
-	quota := volume.Quota{Bytes: int64(limits.WorkspaceBytes), Inodes: limits.InodesMax}
-	if volumeID == "" {
+	return p, nil
+}
+
+// AddWorkspace gives a plot its volume.
+func (h *Host) AddWorkspace(ctx context.Context, p *Plot, order driver.Order) (err error) {
+	quota := volume.Quota{Bytes: int64(p.Limits.WorkspaceBytes), Inodes: p.Limits.InodesMax}
+	if order.VolumeID == "" {
 		p.Workspace, err = volume.Create(ctx, h.volumes, h.Directory, quota, h.User)
 	} else {
-		p.Workspace, err = h.store.Mount(ctx, volumeID, h.Directory, quota, h.User)
+		p.Workspace, err = h.store.Mount(ctx, order.VolumeID, h.Directory, quota, h.User)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return p, nil
+	return err
 }
 
 // checkHidden refuses an image that would show sandboxes the node's own directory.

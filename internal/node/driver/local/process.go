@@ -99,7 +99,7 @@ func (p *Process) Kill() {
 func (p *Process) Stop() (string, error) {
 	p.Kill()
 	// A throttled process is slow even to die. Should this fail, it still will.
-	_ = p.plot.Group.LiftCPU()
+	_, _ = p.plot.Group.LiftCPU(), p.plot.Hurry()
 	select {
 	case <-p.ended:
 	case <-time.After(HaltTimeout):

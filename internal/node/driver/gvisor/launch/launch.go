@@ -28,8 +28,8 @@ const (
 const (
 	FromNodeFD = 3
 	ToNodeFD   = 4
-	// WorkspaceFD is a detached mount, so that the driver needs no path to it.
-	WorkspaceFD = 5
+	// HandoverFD is the receiving end of a [Handover].
+	HandoverFD = 5
 	// GuestFD is the guest program. The number is high on purpose: the Sentry
 	// needs a table of 256 descriptors, and inherits ours. Growing one once Go
 	// has started its threads waits for an RCU grace period, of 10 ms or more.
@@ -43,9 +43,6 @@ func Prepare() error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return fmt.Errorf("making mounts private: %w", err)
 	}
-	if err := unix.MoveMount(WorkspaceFD, "", unix.AT_FDCWD, WorkspaceDirectory, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
-		return fmt.Errorf("attaching the workspace: %w", err)
-	}
 	if err := unix.Mount("tmpfs", StateDirectory, "tmpfs", plain, "size=4m,mode=700"); err != nil {
 		return fmt.Errorf("mounting the state directory: %w", err)
 	}
@@ -55,5 +52,13 @@ func Prepare() error {
 	if err := unix.Mount(MemInfoFile, "/proc/meminfo", "", unix.MS_BIND, ""); err != nil {
 		return fmt.Errorf("covering /proc/meminfo: %w", err)
 	}
-	return unix.Close(WorkspaceFD)
+	workspace, err := receiveWorkspace()
+	if err == nil {
+		defer unix.Close(workspace)
+		err = unix.MoveMount(workspace, "", unix.AT_FDCWD, WorkspaceDirectory, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	}
+	if err != nil {
+		return fmt.Errorf("attaching the workspace: %w", err)
+	}
+	return nil
 }
