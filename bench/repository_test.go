@@ -44,7 +44,7 @@ func newRepository(b *testing.B, configuration string) repository {
 	succeed(b, r.onHost("setpriv", "--reuid=1000", "--regid=1000", "--clear-groups", "python3", "-c", checkout))
 	// Git hashes again each file that is no older than its index.
 	time.Sleep(time.Second)
-	succeed(b, r.onHost("sh", "-ec", "git init -q; git add .; git -c user.name=bench -c user.email=bench commit -qm files"))
+	succeed(b, r.onHost("sh", "-ec", "git init -q; git add .; git -c user.name=bench -c user.email=bench commit -qm files; chown -R 1000:1000 .git"))
 	if changed := succeed(b, r.status()); changed != "" {
 		b.Fatalf("the checkout is not clean: %.200s", changed)
 	}
@@ -54,7 +54,7 @@ func newRepository(b *testing.B, configuration string) repository {
 // onHost returns a command that runs in the workspace, and outside the sandbox.
 func (r repository) onHost(argv ...string) *exec.Cmd {
 	cmd := exec.Command("nsenter", append([]string{"--target", r.node, "--mount", "env", "--chdir", r.workspace}, argv...)...)
-	cmd.Env = []string{"PATH=/usr/bin", "GIT_DIR=.git", "GIT_WORK_TREE=."}
+	cmd.Env = []string{"PATH=/usr/bin", "GIT_DIR=.git", "GIT_WORK_TREE=.", "GIT_OPTIONAL_LOCKS=0"}
 	return cmd
 }
 

@@ -26,6 +26,8 @@ var (
 	currentMemory = counter{file: "memory.current"}
 )
 
+var errOtherLimits = errors.New("the limits differ from those in force")
+
 func unifiedCgroups() bool { return unix.Access(cgroupRoot+"/cgroup.controllers", unix.F_OK) == nil }
 
 // cgroupTree is most of the limits of a guest that has its kernel to itself.
@@ -41,7 +43,7 @@ type cgroupTree struct {
 func (t *cgroupTree) apply(bundle guestwire.Bundle) (err error) {
 	if t.fd != 0 {
 		if bundle.MemoryBytes != t.bundle.MemoryBytes || bundle.PIDsMax != t.bundle.PIDsMax {
-			return errors.New("the limits differ from those in force")
+			return errOtherLimits
 		}
 		return nil
 	}

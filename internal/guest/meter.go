@@ -20,6 +20,9 @@ type meter struct {
 	timer  *time.Timer
 	// due is the time of the next reading.
 	due time.Time
+	// ready, unless nil, is an enclosure that has been made ahead, under the limits of readyFor.
+	ready    enclosure
+	readyFor guestwire.Bundle
 }
 
 // seat is one enclosure's place on the meter.
@@ -47,15 +50,9 @@ func (s *seat) condemn(v verdict) {
 func (m *meter) enter(request guestwire.Request) (*seat, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(m.seats) == 0 {
-		if err := m.limits.apply(request.Bundle); err != nil {
-			return nil, err
-		}
-	}
-	m.serial++
 	s := &seat{background: request.Background != nil, condemned: make(chan struct{})}
 	var err error
-	if s.enclosure, err = m.limits.enclose(m.serial, s.background); err != nil {
+	if s.enclosure, err = m.takeEnclosure(request.Bundle, s.background); err != nil {
 		return nil, err
 	}
 	// Only ever sooner, or a stream of short commands would put the next reading off for ever.
@@ -64,6 +61,36 @@ func (m *meter) enter(request guestwire.Request) (*seat, error) {
 	}
 	m.seats = append(m.seats, s)
 	return s, nil
+}
+
+func (m *meter) takeEnclosure(bundle guestwire.Bundle, background bool) (enclosure, error) {
+	if ready := m.ready; ready != nil {
+		if bundle.MemoryBytes != m.readyFor.MemoryBytes || bundle.PIDsMax != m.readyFor.PIDsMax {
+			return nil, errOtherLimits
+		}
+		m.ready = nil
+		return ready, nil
+	}
+	if len(m.seats) == 0 {
+		if err := m.limits.apply(bundle); err != nil {
+			return nil, err
+		}
+	}
+	m.serial++
+	return m.limits.enclose(m.serial, background)
+}
+
+// anticipate makes the next enclosure while nothing runs, and nobody waits. It is
+// for limits whose enclosures are all alike. The next job meets any error again.
+func (m *meter) anticipate(bundle guestwire.Bundle) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.seats) > 0 || m.ready != nil {
+		return
+	}
+	if next, err := m.takeEnclosure(bundle, false); err == nil {
+		m.ready, m.readyFor = next, bundle
+	}
 }
 
 // leave kills every process of the seat, and returns once they are gone.

@@ -31,6 +31,13 @@ func newRunner(p platform) *runner {
 // expect uses the time before the first request, which meets any error again.
 func (r *runner) expect(syscalls []string) { _ = r.spawner.confine(syscalls, r.platform) }
 
+func (r *runner) rest(last guestwire.Request) {
+	// Only there does an enclosure cost enough to matter.
+	if _, onGVisor := r.limits.(*gvisorLimits); onGVisor {
+		r.meter.anticipate(last.Bundle)
+	}
+}
+
 // running is a job that has its streams and its enclosure.
 type running struct {
 	*runner

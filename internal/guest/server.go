@@ -26,11 +26,17 @@ type job struct {
 // runFunc runs a job to its end. Ending ctx kills it.
 type runFunc func(ctx context.Context, j job) (guestwire.Result, error)
 
+// worker does what a server has accepted.
+type worker struct {
+	run runFunc
+	// expect gets ready for jobs that may make so many calls, and rest for one more like the last.
+	expect func(syscalls []string)
+	rest   func(last guestwire.Request)
+}
+
 // server answers the node's streams, and decides which requests to accept.
 type server struct {
-	run runFunc
-	// expect gets ready for jobs that may make so many calls.
-	expect  func(syscalls []string)
+	worker
 	refresh func(path string)
 	bridges bridgeHome
 	hello   guestwire.Hello
@@ -52,14 +58,14 @@ type relayKey struct {
 	offer    guestwire.FrameType
 }
 
-func serve(p platform, run runFunc, expect func([]string)) error {
+func serve(p platform, w worker) error {
 	session, err := guestwire.GuestSession(p.stream)
 	if err != nil {
 		return err
 	}
 	defer session.Close()
 	s := &server{
-		run: run, expect: expect, refresh: p.refresh, bridges: bridgeHome{guestwire.GuestDirectory, p.user},
+		worker: w, refresh: p.refresh, bridges: bridgeHome{guestwire.GuestDirectory, p.user},
 		hello: guestwire.Hello{Major: guestwire.Major, NoLoopback: p.noLoopback},
 		used:  map[string]time.Time{}, awaitingStdin: map[guestwire.Identity]chan io.ReadCloser{},
 	}
@@ -166,6 +172,7 @@ func (s *server) execute(first guestwire.Frame, stream *guestwire.Stream) error 
 		return err
 	}
 	result.Identity = request.Identity
+	defer s.rest(request)
 	return stream.Send(guestwire.FrameResult, result)
 }
 
