@@ -18,7 +18,7 @@ import (
 // BenchmarkSustained creates, runs and destroys as fast as it can, which drains the
 // pool, in turns with bare `runsc run` at the same concurrency.
 func BenchmarkSustained(b *testing.B) {
-	const callers, rounds, each = 4, 3, 30
+	const callers, rounds, each = 4, 5, 15
 	install := product.Install(b)
 	server, peer := install.Serve(b, ""), newBareRunsc(b, install, "true")
 	rate := func(cycle func(), finish func()) float64 {

@@ -50,8 +50,11 @@ func newBareRunsc(b *testing.B, install *product.Installation, argv ...string) b
 	})
 	must(b, err)
 	must(b, os.WriteFile(filepath.Join(r.directory, "config.json"), spec, 0o600))
-	// runsc keeps a network namespace there, for its next run.
-	b.Cleanup(func() { _ = unix.Unmount(filepath.Join(r.directory, "state", "null-netns"), unix.MNT_DETACH) })
+	// runsc keeps a network namespace there, for its next run. First runs that race mount one each.
+	b.Cleanup(func() {
+		for unix.Unmount(filepath.Join(r.directory, "state", "null-netns"), unix.MNT_DETACH) == nil {
+		}
+	})
 	return r
 }
 

@@ -27,7 +27,9 @@ type mockNode struct {
 func newMockNode(t *testing.T, run runFunc) mockNode {
 	nodeEnd, guestEnd := net.Pipe()
 	var serving sync.WaitGroup
-	serving.Go(func() { _ = serve(platform{stream: guestEnd, refresh: func(string) {}}, worker{run, func([]string) {}, func(guestwire.Request) {}}) }) // The hang-up may find it in the middle of a frame.
+	serving.Go(func() {
+		_ = serve(platform{stream: guestEnd, refresh: func(string) {}}, worker{run, func([]string) {}, func(guestwire.Request) {}})
+	}) // The hang-up may find it in the middle of a frame.
 	session, err := guestwire.NodeSession(nodeEnd)
 	n := mockNode{t, session}
 	n.must(err)

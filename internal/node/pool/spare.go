@@ -103,7 +103,7 @@ func (s *Spare) startGuest(ctx context.Context) error {
 		return err
 	}
 	syscalls := strings.Fields(s.shape.syscalls)
-	if s.link, err = guestlink.Open(ctx, stream, syscalls); err != nil {
+	if s.link, err = guestlink.Open(ctx, stream, syscalls); err != nil || isClosed(s.taken) {
 		return err
 	}
 	return s.link.Rehearse(ctx, s.shape.Limits, syscalls)

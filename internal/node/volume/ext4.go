@@ -25,7 +25,7 @@ func OnDisk(floorBytes int64) (Backend, error) {
 	// The node has no PATH.
 	for _, directory := range []string{"/usr/sbin", "/sbin", "/usr/bin", "/usr/local/sbin", "/run/current-system/sw/bin"} {
 		if mkfs := filepath.Join(directory, "mkfs.ext4"); unix.Access(mkfs, unix.X_OK) == nil {
-			return ext4{mkfs: mkfs, floorBytes: floorBytes}, nil
+			return ext4{mkfs: mkfs, floorBytes: floorBytes, blanks: new(blanks)}, nil
 		}
 	}
 	return nil, errors.New("can't find mkfs.ext4; install the package e2fsprogs")
@@ -34,6 +34,7 @@ func OnDisk(floorBytes int64) (Backend, error) {
 type ext4 struct {
 	mkfs       string
 	floorBytes int64
+	blanks     *blanks
 }
 
 // ext4's geometry, as we ask for it.
@@ -74,7 +75,9 @@ func (e ext4) mount(target string, quota Quota) (_ backing, err error) {
 	if err := os.Remove(file.Name()); err != nil {
 		return nil, err
 	}
-	if err := e.format(file, quota, "-O", features+",sparse_super2", "-E", "nodiscard,lazy_itable_init=1,num_backup_sb=0"); err != nil {
+	if err := e.blanks.fill(file, quota, func() error {
+		return e.format(file, quota, "-O", features+",sparse_super2", "-E", "nodiscard,lazy_itable_init=1,num_backup_sb=0")
+	}); err != nil {
 		return nil, err
 	}
 	device, err := attachLoop(file)
