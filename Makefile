@@ -24,7 +24,7 @@ ALONE := cluster e2e egress gates
 AS_ROOT := -exec "'$(CURDIR)/scripts/as-root'"
 GO_TEST := go test $(AS_ROOT) -count=1 -p 1
 
-.PHONY: build install images demo test test-integration test-microvm test-docker test-kubernetes kubernetes-setup test-setup test-image base-image npm-clients bench bench-kubernetes fuzz lint clean help
+.PHONY: build install images demo test test-integration test-pooled test-microvm test-docker test-kubernetes kubernetes-setup test-setup test-image base-image npm-clients bench bench-kubernetes fuzz lint clean help
 
 build: ## Build the four programs into bin/
 	go build -ldflags='-s -w' -o bin/ $(PROGRAMS:%=./cmd/%)
@@ -45,7 +45,7 @@ test: test-setup ## Run the tests, installing what they need (uses sudo)
 	$(GO_TEST) $(ALONE:%=./test/%)
 
 # The tests that every driver must pass unchanged. Docker shares the host's kernel, and is excused from gate 8.
-CONTRACT := TestEnvironmentContract|TestBackgroundContract|TestWorkspaceContract|TestHomeUserLeadsToTheWorkspace
+CONTRACT := TestEnvironmentContract|TestBackgroundContract|TestWorkspaceContract|TestHomeUserLeadsToTheWorkspace|TestAPooledSandboxIsLikeANewOne
 GATES := TestNoCredentialReaches|TestNetworkDenied|TestEgressAllowlisted|TestLimitsEnforced|TestWorkspaceIsolated
 
 test-microvm: GATES := $(GATES)|TestEscapeDenied
@@ -56,6 +56,14 @@ test-microvm test-docker: test-%: test-setup ## Hold that mechanism to the contr
 	$(GO_TEST) -timeout 30m -run '^($(CONTRACT)|$(GATES))$$' ./test/e2e ./test/gates -mechanism $*
 	$(GO_TEST) -timeout 30m -p 2 -tags integration ./test/$* ./test/mechanisms -mechanism $*
 
+# The faults that users report of sandboxes, as far as a node shows them. A server's tests all have its pool.
+FAULTS := TestLinuxIsTheOracle|TestASandboxSeesItsOwnSizeAndTheHostsClock|TestAnImageBringsItsPathAndGetsAHome|TestTheSyscallFilterFollowsThePolicy
+FAULTS := $(FAULTS)|TestProcessLifetime|TestStreamsAreBytes|TestWhatIsMissingIsNamed|TestFiles|TestMemoryHitsTheRightThing|TestDiskQuotas|TestADeadRuntimeIsNotAFailedCommand
+
+test-pooled: test-setup ## Run the gates and the tests of common faults on sandboxes that waited in the pool (uses sudo)
+	$(GO_TEST) -run '^($(FAULTS)|$(GATES)|TestEscapeDenied|TestNoOrphans)$$' ./test/e2e ./test/gates -pooled
+	$(GO_TEST) ./test/egress -pooled
+
 test-kubernetes: kubernetes-setup ## Install the chart on two real clusters, and hold it to the same (uses sudo)
 	$(GO_TEST) -timeout 45m -tags integration ./test/kubernetes
 
@@ -64,7 +72,7 @@ kubernetes-setup: test-setup images
 	scripts/need-packages iproute2
 	go test -c -tags integration -o bin/tests/ ./test/e2e ./test/gates ./test/kubernetes/installed
 
-test-integration: test-setup test-microvm test-docker test-kubernetes ## Run those, and the other slow tests (uses sudo)
+test-integration: test-setup test-pooled test-microvm test-docker test-kubernetes ## Run those, and the other slow tests (uses sudo)
 	$(GO_TEST) -tags integration -timeout 30m ./test/integration/... ./test/rig/vm/...
 
 # The test images are built while Go compiles. Their own tests are what build them.

@@ -28,8 +28,9 @@ func newMockNode(t *testing.T, run runFunc) mockNode {
 	nodeEnd, guestEnd := net.Pipe()
 	var serving sync.WaitGroup
 	serving.Go(func() {
+		// The hang-up may find it in the middle of a frame.
 		_ = serve(platform{stream: guestEnd, refresh: func(string) {}}, worker{run, func([]string) {}, func(guestwire.Request) {}})
-	}) // The hang-up may find it in the middle of a frame.
+	})
 	session, err := guestwire.NodeSession(nodeEnd)
 	n := mockNode{t, session}
 	n.must(err)
@@ -100,6 +101,17 @@ func newRequest(changes ...func(*guestwire.Request)) guestwire.Request {
 	}
 	request.Identity.BundleDigest = request.Bundle.Digest()
 	return request
+}
+
+func TestOnlyAGuestWithoutASandboxRehearses(t *testing.T) {
+	n := newMockNode(t, func(context.Context, job) (guestwire.Result, error) { return guestwire.Result{}, nil })
+	rehearse := func(r *guestwire.Request) { r.Rehearsal, r.Identity.SandboxID, r.Argv = true, "", nil }
+	n.wantRefusal(guestwire.FrameRequest, newRequest(rehearse, func(r *guestwire.Request) { r.Argv = []string{"sh"} }), "incomplete")
+	for _, request := range []guestwire.Request{newRequest(rehearse), newRequest()} {
+		_, stream := n.begin(request)
+		n.wantResult(stream, request, 0)
+	}
+	n.wantRefusal(guestwire.FrameRequest, newRequest(rehearse), "another sandbox")
 }
 
 func TestAcceptance(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -102,8 +103,13 @@ func (f *fixture) provision(spec sandbox.Spec) box {
 	f.Helper()
 	handle, err := f.node.Provision(f.Context(), spec)
 	f.must(err)
-	machines := f.created()
-	return box{f, handle, machines[len(machines)-1]}
+	for _, m := range slices.Backward(f.created()) {
+		if m.order.SandboxID == spec.EnvironmentID || m.now().assigned == spec.EnvironmentID {
+			return box{f, handle, m}
+		}
+	}
+	f.Fatal("the sandbox has no machine")
+	return box{}
 }
 
 func newBox(t *testing.T) box { return newFixture(t).provision(newSpec()) }
@@ -154,6 +160,9 @@ func (b box) enqueue(ctx context.Context, command sandbox.Command) <-chan reply 
 }
 
 func (b box) destroy() error { return b.node.Destroy(b.Context(), b.handle) }
+
+// destroyAndRemove also waits for the removal, which no caller of Destroy does.
+func (b box) destroyAndRemove() error { return b.node.Reap(b.Context(), b.handle.EnvironmentID) }
 
 // wantEnded checks that the sandbox is gone, and is removed without being asked.
 func (b box) wantEnded() {

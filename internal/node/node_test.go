@@ -169,7 +169,7 @@ func TestDestroyEndsAFileOperation(t *testing.T) {
 func TestFailedRemovalHoldsItsRoomUntilRetried(t *testing.T) {
 	b := newFixture(t, roomForOne).provision(newSpec())
 	b.fail("Remove", errHost)
-	b.wantError(b.destroy(), sandbox.ErrUnavailable)
+	b.wantError(b.destroyAndRemove(), sandbox.ErrUnavailable)
 	b.wantError(b.destroy(), sandbox.ErrUnavailable)
 	b.wantError(b.run("true").err, sandbox.ErrGone)
 	_, err := b.node.Provision(t.Context(), newSpec())
@@ -201,7 +201,7 @@ func TestEscapeSuspected(t *testing.T) {
 	for name, provoke := range map[string]func(box) error{
 		"a survivor of destroy": func(b box) error {
 			b.fail("Remove", survivor)
-			err := b.destroy()
+			err := b.destroyAndRemove()
 			b.fail("Remove", nil)
 			b.must(b.destroy())
 			return err
@@ -260,6 +260,7 @@ func TestDestroyRacesWithEverything(t *testing.T) {
 		}
 		callers.Wait()
 	}
+	f.must(f.node.Shutdown(t.Context()))
 	if f.node.results.bytes != 0 || f.log.count("alert=") != 0 {
 		t.Errorf("%d bytes of results outlive their sandboxes, with %d alerts", f.node.results.bytes, f.log.count("alert="))
 	}

@@ -221,3 +221,23 @@ func TestAStarvedGuestIsLetOffItsQuotaToStartAJob(t *testing.T) {
 	}
 	b.wantUsable(false)
 }
+
+func TestAVolumeIsToldWhetherAProcessHasRun(t *testing.T) {
+	b := newBox(t)
+	wantNext := func(undisturbed bool) {
+		t.Helper()
+		if b.wantExit(b.run("true"), 0); b.machine.now().undisturbed != undisturbed {
+			t.Errorf("undisturbed is not %t", undisturbed)
+		}
+	}
+	wantNext(true)
+	id := b.spawn(daemon)
+	wantNext(false)
+	wantNext(false)
+	b.killProcess(id)
+	b.awaitProcess(id)
+	wantNext(false)
+	wantNext(true)
+	b.awaitProcess(b.spawn(func(p *mockProcess) { p.begin(); p.exit(0) }))
+	wantNext(false)
+}

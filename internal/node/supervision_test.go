@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/glovebox-sh/glovebox/egress"
+	"github.com/glovebox-sh/glovebox/internal/node/driver"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/sandbox/spool"
 )
@@ -83,7 +84,7 @@ func TestThirdFailedRemovalAlerts(t *testing.T) {
 			if got := f.log.count("alert=RemovalFailed"); got != want {
 				t.Errorf("%d alerts after %d failures", got, failures+1)
 			}
-			time.Sleep(removalRetryInterval)
+			time.Sleep(driver.RemovalRetryInterval)
 			synctest.Wait()
 		}
 	})

@@ -131,7 +131,8 @@ func testRacingFirstUses(t *testing.T, c *tenant) {
 		first := map[string]string{"shell": "printf x >> log", "configuration_id": []string{"default", "assistant"}[round%2]}
 		id := wantOne(t, race(t, 8, func(i int) call { return call{c.via(i), "POST " + conversation + "/execute-command", first} }), http.StatusOK, "sandbox_id")
 		c.a.Shell(t, conversation, "cat log").Has(t, "stdout", "xxxxxxxx")
-		if running := append(c.onNode(t, 0), c.onNode(t, 1)...); !slices.Equal(running, []string{id}) || len(c.Volumes()) != round%2 {
+		erased := product.Eventually(func() bool { return len(c.Volumes()) == round%2 })
+		if running := append(c.onNode(t, 0), c.onNode(t, 1)...); !slices.Equal(running, []string{id}) || !erased {
 			t.Errorf("the nodes have %q and %q", running, c.Volumes())
 		}
 		c.b.Expect(t, http.StatusNoContent, "DELETE "+conversation, nil)

@@ -22,6 +22,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/opencontainers/cgroups"
+
 	"github.com/glovebox-sh/glovebox/test/rig/cluster"
 	"github.com/glovebox-sh/glovebox/test/rig/postgres"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
@@ -109,9 +111,11 @@ func TestNoOrphans(t *testing.T) {
 		"its database is down": {func(*testing.T) { s.database.Stop() }, func(t *testing.T) { s.database.Resume(t) }},
 	} {
 		t.Run("an unknown sandbox goes, but not while "+name, func(t *testing.T) {
-			known := s.observe(t, func() string { return path.Base(s.control.Create(t, "{}")) })
+			known := s.observeKnown(t, path.Base(s.control.Create(t, "{}")))
 			outage.begin(t)
-			unknown := s.observe(t, func() string { return s.node.NewSandbox(t).Handle.EnvironmentID })
+			box := s.node.NewSandbox(t)
+			box.Put(t, box.Handle.EnvironmentID, "")
+			unknown := s.observe(t, box.Handle.EnvironmentID)
 			s.awaitPass(t, &s.passes, 4)
 			s.wantAlive(t, known, unknown)
 			outage.end(t)
@@ -168,14 +172,28 @@ type suspect struct {
 	pids []int
 }
 
-// observe proves that both probes see the sandbox that create makes.
-func (s *reapedService) observe(t *testing.T, create func() (id string)) suspect {
+// observe proves that both probes see a sandbox, which has a file that is named after it.
+// Its processes may be older than it is, and are those in the cgroup of the one that serves the file.
+func (s *reapedService) observe(t *testing.T, id string) suspect {
 	t.Helper()
-	earlier := s.install.Processes("glovebox-runsc")
-	box := suspect{id: create()}
-	box.pids = slices.DeleteFunc(s.install.Processes("glovebox-runsc"), func(pid int) bool { return slices.Contains(earlier, pid) })
+	box := suspect{id: id}
+	for _, group := range s.install.SandboxGroups() {
+		pids, _ := cgroups.GetPids(group) // It may just have gone.
+		if slices.ContainsFunc(pids, func(pid int) bool {
+			_, err := os.Stat(fmt.Sprintf("/proc/%d/root/workspace/%s", pid, id))
+			return err == nil
+		}) {
+			box.pids = pids
+		}
+	}
 	s.wantAlive(t, box)
 	return box
+}
+
+func (s *reapedService) observeKnown(t *testing.T, id string) suspect {
+	t.Helper()
+	s.control.Expect(t, http.StatusOK, "PUT /v1/sandboxes/"+id+"/files?path="+id, "")
+	return s.observe(t, id)
 }
 
 func (s *reapedService) listed(t *testing.T) []string {
@@ -267,12 +285,8 @@ type worker struct {
 
 func (s *reapedService) startWorker(t *testing.T) worker {
 	t.Helper()
-	var w worker
-	observed := s.observe(t, func() string {
-		w = startWorker(t, s.control.URL)
-		return w.id
-	})
-	w.suspect = observed
+	w := startWorker(t, s.control.URL)
+	w.suspect = s.observeKnown(t, w.id)
 	return w
 }
 

@@ -20,8 +20,10 @@ func TestOnGVisor(t *testing.T) {
 	site := chart.Install(t, kube.GVisor)
 	site.TestAtNode(t, "e2e", "-test.parallel=3", only("TestEnvironmentContract", "TestBackgroundContract", "TestWorkspaceContract", "TestStreamsAreBytes",
 		"TestHomeUserLeadsToTheWorkspace"))
+	site.TestAtNode(t, "e2e", only("TestAPooledSandboxIsLikeANewOne"))
 	site.TestAtNode(t, "gates", only("TestNoCredentialReaches", "TestNetworkDenied", "TestEgressAllowlisted", "TestLimitsEnforced",
 		"TestEscapeDenied", "TestWorkspaceIsolated", "TestNoOrphans"))
+	site.Test(t, "kubernetes/installed", only("TestSparesGiveWayInAFullNamespace"))
 	site.Test(t, "kubernetes/installed", "-test.parallel=4", only(append(everywhere, "TestOnlyTheNodeReachesASandbox", "TestAClassPlacesItsPod",
 		"TestAPodThatCannotStartGivesTheClustersReason", "TestACommandSurvivesDroppedStreams", "TestACommandSurvivesItsReplica", "TestQuotasWithoutFUSE")...))
 }
@@ -31,6 +33,8 @@ func TestOnRunc(t *testing.T) {
 	site := chart.Install(t, kube.Runc)
 	site.TestAtNode(t, "e2e", "-test.parallel=3", only("TestBackgroundContract", "TestWorkspaceContract", "TestDiskQuotas", "TestHomeUserLeadsToTheWorkspace"))
 	site.TestAtNode(t, "gates", only("TestNetworkDenied", "TestLimitsEnforced"))
+	site.TestAtNode(t, "e2e", only("TestAPooledSandboxIsLikeANewOne"))
+	site.DropPool(t)
 	site.Test(t, "kubernetes/installed", only(append(everywhere, "TestFUSEHoldsAWorkspaceToItsQuota", "TestAPodGoesEvenIfItsFUSEServerIsKilled",
 		"TestWithoutANamespaceTheFilterKeepsCommandsOffTheNetwork", "TestAFailedTransportEndsTheSandbox", "TestANodeSweepsWhatItsLastLifeLeft", "TestAnUpgradeOfControlSparesSandboxes")...))
 }
@@ -38,7 +42,13 @@ func TestOnRunc(t *testing.T) {
 func BenchmarkKubernetes(b *testing.B) {
 	for _, runtime := range []kube.Runtime{kube.GVisor, kube.Runc} {
 		b.Run(string(runtime), func(b *testing.B) {
-			chart.Install(b, runtime).Test(b, "kubernetes/installed", "-test.run=^$", "-test.bench=.", "-test.benchtime=1x")
+			site := chart.Install(b, runtime)
+			measure := func(names string) {
+				site.Test(b, "kubernetes/installed", "-test.run=^$", "-test.bench="+names, "-test.benchtime=1x")
+			}
+			measure("PoolHit")
+			site.DropPool(b)
+			measure("Create|Command|Idle")
 			b.ReportMetric(0, "ns/op")
 		})
 	}

@@ -60,8 +60,8 @@ func testPersistence(t *testing.T, install *product.Installation, c *product.Cal
 	name, conversation := configure(t, c, "workspace: dedicated", "", ""), newConversation()
 	wantVolumes := func(count int) {
 		t.Helper()
-		if volumes := install.Volumes(); len(volumes) != count {
-			t.Errorf("want %d volumes, got %q", count, volumes)
+		if !product.Eventually(func() bool { return len(install.Volumes()) == count }) {
+			t.Errorf("want %d volumes, got %q", count, install.Volumes())
 		}
 	}
 	c.Expect(t, http.StatusOK, "PUT "+file(conversation, "d/f")+"&configuration_id="+name, "kept")

@@ -70,7 +70,15 @@ func (c *child) drain() {
 	if err := c.plane.trail.Collect(ctx, c.node.ID, c.process); err != nil {
 		c.plane.config.Log.Warn("can't collect the node's last events", "error", err)
 	}
+	c.erase(ctx)
 	c.process.Drain()
+}
+
+// erase is the chore's last pass, so that what a caller has deleted doesn't wait for the next start.
+func (c *child) erase(ctx context.Context) {
+	if err := c.plane.Sandboxes.Erase(ctx, c.node.ID); err != nil {
+		c.plane.config.Log.Warn("some deleted workspaces will be erased at the next start", "error", err)
+	}
 }
 
 func (c *child) close() error {

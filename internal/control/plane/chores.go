@@ -32,6 +32,7 @@ func (p *Plane) startChores() {
 			node.SetSilent(err != nil)
 			return err
 		})
+		p.repeat(ctx, "erasing the volumes of the node "+node.ID, tendInterval, func(ctx context.Context) error { return p.Sandboxes.Erase(ctx, node.ID) })
 	}
 	p.repeat(ctx, "saving activity", saveInterval, p.Sandboxes.SaveActivity)
 	p.repeat(ctx, "sweeping sandboxes", sweepInterval, func(ctx context.Context) error { return p.Sandboxes.Sweep(ctx, time.Now()) })

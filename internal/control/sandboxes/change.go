@@ -17,10 +17,9 @@ import (
 type Change struct {
 	store.Queries
 	// actor is zero for what Glovebox does by itself.
-	actor     auth.Principal
-	events    []store.Event
-	ended     []Record
-	discarded []volume
+	actor  auth.Principal
+	events []store.Event
+	ended  []Record
 }
 
 type volume struct{ nodeID, id string }
@@ -62,13 +61,7 @@ func (s *Service) follow(ctx context.Context, changes ...*Change) {
 			stopping.Go(func() error { return s.stop(ctx, record) })
 		}
 	}
-	err := stopping.Wait()
-	for _, c := range changes {
-		for _, v := range c.discarded {
-			err = cmp.Or(err, s.erase(ctx, v))
-		}
-	}
-	if err != nil {
+	if err := stopping.Wait(); err != nil {
 		s.config.Log.Warn("a node has yet to remove what has ended", "error", err)
 	}
 }
@@ -85,17 +78,6 @@ func (s *Service) stop(ctx context.Context, record Record) error {
 		err = node.Destroy(ctx, handleOf(record))
 	}
 	return err
-}
-
-func (s *Service) erase(ctx context.Context, v volume) error {
-	node, err := s.config.Nodes.Client(v.nodeID)
-	if err == nil {
-		err = node.DeleteVolume(ctx, v.id)
-	}
-	if err != nil {
-		return err
-	}
-	return s.db.ForgetVolume(ctx, v.nodeID, v.id)
 }
 
 // Note adds an event that belongs to no one sandbox.
@@ -173,8 +155,8 @@ func (c *Change) dropWorkspace(ctx context.Context, conversation *store.Conversa
 	return c.discard(ctx, v)
 }
 
+// discard leaves a volume for [Service.Erase].
 func (c *Change) discard(ctx context.Context, v volume) error {
-	c.discarded = append(c.discarded, v)
 	return c.DiscardVolume(ctx, v.nodeID, v.id)
 }
 

@@ -231,6 +231,9 @@ func (f *fixture) ended(id, reason string) {
 // holds checks how many sandboxes and volumes there are on all nodes together.
 func (f *fixture) holds(sandboxes, volumes int) {
 	f.Helper()
+	for id := range f.nodes {
+		_ = f.Erase(f.ctx, id) // The count shows a failure.
+	}
 	var ids []string
 	var kept int
 	for _, node := range f.nodes {
@@ -253,7 +256,7 @@ func (f *fixture) reap() {
 		for _, id := range condemned {
 			f.must(node.Reap(f.ctx, id))
 		}
-		f.must(errors.Join(err, f.Tend(f.ctx, id)))
+		f.must(errors.Join(err, f.Tend(f.ctx, id), f.Erase(f.ctx, id)))
 	}
 }
 

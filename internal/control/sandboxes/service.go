@@ -60,7 +60,7 @@ type Service struct {
 }
 
 // New returns the service. Its owner must call [Service.SaveActivity],
-// [Service.Tend] and [Service.Sweep] at intervals.
+// [Service.Tend], [Service.Erase] and [Service.Sweep] at intervals.
 func New(config Config) *Service {
 	s := &Service{config: config, db: config.Store, activity: newActivity(), output: budget.New(2 * sandbox.MaxOutputBytes), watches: budget.New(watchBytes)}
 	s.life, s.endLife = context.WithCancel(context.Background())

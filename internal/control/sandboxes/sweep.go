@@ -20,9 +20,9 @@ const (
 	workspaceRetention = 30 * 24 * time.Hour
 )
 
-// Tend ends a node's sandboxes that are past a limit or their lease, erases its
-// discarded volumes, and collects its events. Call it every second or so, for
-// each node apart, so that a silent one holds up no other.
+// Tend ends a node's sandboxes that are past a limit or their lease, and collects
+// its events. Call it every second or so, for each node apart, so that a silent one
+// holds up no other.
 func (s *Service) Tend(ctx context.Context, nodeID string) error {
 	now := store.Now()
 	records, err := s.db.DueSandboxes(ctx, nodeID, now, now.Add(-abandonedAfter))
@@ -46,7 +46,7 @@ func (s *Service) Tend(ctx context.Context, nodeID string) error {
 			asking.Go(func() error { return s.endIfIdle(ctx, node, record) })
 		}
 	}
-	return cmp.Or(asking.Wait(), s.eraseDiscarded(ctx, nodeID))
+	return asking.Wait()
 }
 
 // endIfIdle is the one ending that begins at the node, which alone can decide it
@@ -64,15 +64,31 @@ func (s *Service) endIfIdle(ctx context.Context, node sandbox.Supervision, recor
 	return err
 }
 
-func (s *Service) eraseDiscarded(ctx context.Context, nodeID string) error {
-	ids, failure := s.db.DiscardedVolumes(ctx, nodeID)
-	for _, id := range ids {
-		// A sandbox that has ended may hold it until the reaper's next pass.
-		if err := s.erase(ctx, volume{nodeID, id}); !errors.Is(err, sandbox.ErrConflict) {
-			failure = cmp.Or(failure, err)
-		}
+// Erase has a node erase the volumes that have been discarded. Call it as often as
+// [Service.Tend], and apart from that: a volume waits for its last sandbox's removal.
+func (s *Service) Erase(ctx context.Context, nodeID string) error {
+	ids, err := s.db.DiscardedVolumes(ctx, nodeID)
+	if err != nil || len(ids) == 0 {
+		return err
 	}
-	return failure
+	node, err := s.config.Nodes.Client(nodeID)
+	if err != nil {
+		return err
+	}
+	var erasing errgroup.Group
+	erasing.SetLimit(nodeCalls)
+	for _, id := range ids {
+		erasing.Go(func() error {
+			// A sandbox that has ended may hold it until the reaper's next pass.
+			if err := node.DeleteVolume(ctx, id); errors.Is(err, sandbox.ErrConflict) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			return s.db.ForgetVolume(ctx, nodeID, id)
+		})
+	}
+	return erasing.Wait()
 }
 
 // endAllIf is [Service.endIf] for many. Every record ends before any node is

@@ -65,13 +65,45 @@ func race(b *testing.B, samples int, settle, ours func(), peers map[string]func(
 	median := func(name string) float64 { return measure.Median(times[name][warmUps:]) }
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median("glovebox"), "ms-glovebox")
+	b.ReportMetric(measure.Percentile(times["glovebox"][warmUps:], 99), "ms-glovebox-p99")
 	for name := range peers {
 		b.ReportMetric(median(name), "ms-"+name)
 		b.ReportMetric(median("glovebox")/median(name), "ratio-to-"+name)
 	}
 }
 
-// BenchmarkCreate times a create through the API, beside a pod of the same image and RuntimeClass becoming Running.
+// BenchmarkPoolHit times a create and a first command through the API, beside a bare pod becoming Running.
+func BenchmarkPoolHit(b *testing.B) {
+	p := newPeer(b)
+	control := p.Replicas(b)[0]
+	// Control picks a node at random, and each must have seen the demand.
+	for range 8 {
+		control.Expect(b, http.StatusNoContent, "DELETE "+control.Create(b, "{}"), nil)
+	}
+	random, remove, misses := mathrand.New(mathrand.NewPCG(1, 1)), func() {}, 0
+	settle := func() {
+		remove()
+		product.Eventually(func() bool { return !strings.Contains(p.Kubectl(b, chart.Sandboxes, "get", "pods"), " 0/") })
+		time.Sleep(2*time.Second + time.Duration(random.Int64N(int64(time.Second))))
+	}
+	race(b, 15, settle, func() {
+		box := control.Create(b, "{}")
+		control.Expect(b, http.StatusOK, "POST "+box+"/commands", `{"command": ["true"]}`).Has(b, "exit_code", "0")
+		remove = func() {
+			if !control.PoolHit(b, box) {
+				misses++
+			}
+			control.Expect(b, http.StatusNoContent, "DELETE "+box, nil)
+		}
+	}, map[string]func(){"pod": func() {
+		pod := p.start(b, true)
+		remove = func() { p.api.Expect(b, http.StatusOK, "DELETE "+barePods+"/"+pod, nil) }
+	}})
+	remove()
+	b.ReportMetric(float64(misses), "misses")
+}
+
+// BenchmarkCreate times a create through the API with no pool, beside a pod of the same image and RuntimeClass becoming Running.
 func BenchmarkCreate(b *testing.B) {
 	p := newPeer(b)
 	control := p.Replicas(b)[0]
@@ -91,7 +123,10 @@ func BenchmarkCreate(b *testing.B) {
 	// A pod has a token's volume by default. Without any, it is spared a wait that every pod with one has.
 	race(b, 25, settle, func() {
 		box := control.Create(b, "{}")
-		remove = func() { control.Expect(b, http.StatusNoContent, "DELETE "+box, nil) }
+		remove = func() {
+			control.Expect(b, http.StatusNoContent, "DELETE "+box, nil)
+			product.Eventually(func() bool { return len(p.Pods(b)) == 0 })
+		}
 	}, map[string]func(){"pod": bare(true), "volumeless-pod": bare(false)})
 }
 

@@ -57,6 +57,7 @@ settings:
       - {host: public.test, ports: [443]}
       - {host: ` + sandboxtest.ListedHost + `, ports: [443]}
   environment: {pass: [REGION]}
+  pool: {size: 2}
   kubernetes:
     runtime_class: %[3]s
     runtime_classes: {%[3]s: %[4]s, missing: %[4]s}
@@ -120,6 +121,18 @@ func Install(tb testing.TB, runtime kube.Runtime) *Site {
 	text, err := json.Marshal(s.release)
 	must(tb, cmp.Or(err, os.WriteFile(s.file, text, 0o600)))
 	return s
+}
+
+// DropPool restarts the release without a pool, for tests that take each process on the cluster for their own.
+func (s *Site) DropPool(tb testing.TB) {
+	tb.Helper()
+	upgrade := s.Command("helm", "upgrade", Name, s.release.Chart, "--namespace", Namespace, "--reuse-values", "--set=settings.pool.size=0", "--wait")
+	if output, err := upgrade.CombinedOutput(); err != nil {
+		tb.Fatalf("helm upgrade: %v\n%s", err, output)
+	}
+	if !product.Eventually(func() bool { return len(s.release.Spares(tb)) == 0 }) {
+		tb.Fatalf("the spares %q have outlived their nodes", s.release.Spares(tb))
+	}
 }
 
 // awaitReady gives up at the first crash, where helm would wait out its timeout.

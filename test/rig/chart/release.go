@@ -90,12 +90,18 @@ func (r *Release) Create(tb testing.TB, namespace, yaml string) {
 func (r *Release) Pods(tb testing.TB) map[string]string {
 	tb.Helper()
 	pods := map[string]string{}
-	for line := range strings.Lines(r.Kubectl(tb, Sandboxes, "get", "pods", "--selector=glovebox.sh/role",
+	for line := range strings.Lines(r.Kubectl(tb, Sandboxes, "get", "pods", "--selector=glovebox.sh/role,!glovebox.sh/spare",
 		`--output=jsonpath={range .items[*]}{.metadata.name} {.metadata.annotations.glovebox\.sh/sandbox}{"\n"}{end}`)) {
 		name, id, _ := strings.Cut(strings.TrimSpace(line), " ")
 		pods[id] = name
 	}
 	return pods
+}
+
+// Spares returns the names of the pods that wait in a pool.
+func (r *Release) Spares(tb testing.TB) []string {
+	tb.Helper()
+	return strings.Fields(r.Kubectl(tb, Sandboxes, "get", "pods", "--selector=glovebox.sh/spare", "--output=jsonpath={.items[*].metadata.name}"))
 }
 
 // Processes returns those on the cluster's machines whose arguments hold a text.

@@ -14,6 +14,9 @@ import (
 // SmallSandboxes is the setting that keeps many sandboxes from troubling the machine.
 const SmallSandboxes = "limits: {memory_bytes: 256MiB, temporary_bytes: 64MiB, workspace_bytes: 64MiB, inodes_max: 5000}\n"
 
+// BriefPool is the setting of a node that soon has nothing left, once it is idle.
+const BriefPool = "pool: {idle_timeout: 2s}\n"
+
 // Cluster is a running service. Each node's reaper calls the replica of the same index.
 type Cluster struct {
 	*product.Installation
@@ -34,7 +37,7 @@ func Start(tb testing.TB, settings, nodeSettings string) *Cluster {
 		c.Replicas = append(c.Replicas, replica)
 	}
 	for _, replica := range c.Replicas {
-		c.Nodes = append(c.Nodes, c.StartService(tb, product.ServiceOptions{ControlURL: replica.URL, NodeSettings: nodeSettings}))
+		c.Nodes = append(c.Nodes, c.StartService(tb, product.ServiceOptions{ControlURL: replica.URL, Settings: BriefPool, NodeSettings: nodeSettings}))
 	}
 	c.Configure(tb, settings)
 	return c

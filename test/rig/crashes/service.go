@@ -52,7 +52,7 @@ func OnCluster(tb testing.TB) *Service {
 func OnLoneServer(tb testing.TB) *Service {
 	tb.Helper()
 	install := product.Install(tb)
-	server := install.Serve(tb, cluster.SmallSandboxes+"node: {"+reaperSetting+"}")
+	server := install.Serve(tb, cluster.SmallSandboxes+cluster.BriefPool+"node: {"+reaperSetting+"}")
 	return &Service{install: install, replicas: []*product.Server{server}, victims: []victim{
 		{"control", func() { server.Kill(); server.Start(tb) }},
 		{"node", func() {

@@ -7,11 +7,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/config"
@@ -19,6 +21,8 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/control/environment"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
+
+var pooled = flag.Bool("pooled", false, "give tests only sandboxes that waited in a node's pool")
 
 // Client is the RPC client of a real glovebox-node.
 type Client struct {
@@ -60,11 +64,16 @@ func (f JudgeFunc) Judge(_ context.Context, sandboxIDs []string) ([]string, erro
 
 // StartNode starts a node with root, under the default settings and the changes,
 // until the test ends. It takes over the persistent volumes of one that has ended.
+// So that its processes are all the test's sandboxes', it has no pool unless the
+// flag -pooled or the changes give it one.
 func (i *Installation) StartNode(tb testing.TB, image sandbox.Digest, changes ...func(*config.Settings)) *Node {
 	tb.Helper()
 	settings := config.Default()
 	for _, change := range changes {
 		change(settings)
+	}
+	if !*pooled && settings.Pool == config.Default().Pool {
+		settings.Pool.Size = 0
 	}
 	i.starting.Lock()
 	defer i.starting.Unlock()
@@ -164,6 +173,30 @@ type Sandbox struct {
 // NewSandbox provisions a sandbox from [Client.Spec] and the changes, until the test ends.
 func (n *Client) NewSandbox(tb testing.TB, changes ...func(*sandbox.Spec)) *Sandbox {
 	tb.Helper()
+	if *pooled {
+		return n.NewPooledSandbox(tb, changes...)
+	}
+	box, _ := n.provision(tb, changes)
+	return box
+}
+
+// NewPooledSandbox returns one that waited in the pool, unless it is persistent and so can't have.
+func (n *Client) NewPooledSandbox(tb testing.TB, changes ...func(*sandbox.Spec)) *Sandbox {
+	tb.Helper()
+	for pause := 250 * time.Millisecond; pause < time.Minute; pause *= 2 {
+		box, spec := n.provision(tb, changes)
+		if box.Handle.PoolHit || spec.VolumeID != "" {
+			return box
+		}
+		must(tb, n.Destroy(tb.Context(), box.Handle))
+		time.Sleep(pause)
+	}
+	tb.Fatal("the pool never has a spare")
+	return nil
+}
+
+func (n *Client) provision(tb testing.TB, changes []func(*sandbox.Spec)) (*Sandbox, sandbox.Spec) {
+	tb.Helper()
 	spec := n.Spec(tb)
 	for _, change := range changes {
 		change(&spec)
@@ -172,7 +205,7 @@ func (n *Client) NewSandbox(tb testing.TB, changes ...func(*sandbox.Spec)) *Sand
 	must(tb, err)
 	// A test may have killed the node. What a failure here leaves, the installation finds.
 	tb.Cleanup(func() { _ = n.Destroy(context.Background(), handle) })
-	return &Sandbox{Workspace: n.Workspace(handle), Handle: handle, node: n}
+	return &Sandbox{Workspace: n.Workspace(handle), Handle: handle, node: n}, spec
 }
 
 // Command returns a command with a new id and the default cap on output.

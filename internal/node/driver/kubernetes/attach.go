@@ -56,7 +56,7 @@ func (m *machine) keepAttached(answered func()) error {
 		}
 		// A first attempt may come before the kubelet knows of the container.
 		if heard.Load() || pause == longestRetry {
-			m.driver.Log.Info("the exec stream is down; attaching again", "sandbox", m.SandboxID, "error", err)
+			m.driver.Log.Info("the exec stream is down; attaching again", "sandbox", *cmp.Or(m.assigned.Load(), &m.SandboxID), "error", err)
 		}
 		m.pause(pause)
 		pause = min(2*pause, longestRetry)

@@ -34,6 +34,8 @@ type machine struct {
 	end  context.CancelCauseFunc
 	// latest is nil until the cluster has told of the pod.
 	latest atomic.Pointer[corev1.Pod]
+	// assigned is the id of a spare's sandbox, for the log.
+	assigned atomic.Pointer[string]
 	// addressed is closed once the pod has an address, and gone once it has been deleted.
 	addressed, gone         chan struct{}
 	noteAddressed, noteGone func()
@@ -95,6 +97,7 @@ func (m *machine) Assign(ctx context.Context, sandboxID string) error {
 	if err := context.Cause(m.life); err != nil {
 		return err
 	}
+	m.assigned.Store(&sandboxID)
 	patch, err := json.Marshal(map[string]any{
 		"metadata": map[string]any{"annotations": map[string]string{SandboxAnnotation: sandboxID}, "labels": map[string]any{SpareLabel: nil}},
 		"spec":     map[string]any{"activeDeadlineSeconds": m.deadlineAfter(min(time.Since(m.created), m.Standby))},
