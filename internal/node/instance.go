@@ -19,11 +19,12 @@ import (
 // instance is one sandbox. It starts, runs its queue until something ends its
 // life, and is then removed.
 type instance struct {
-	node    *Node
-	driver  driver.Driver
-	spec    sandbox.Spec
-	handle  sandbox.Handle
-	log     *slog.Logger
+	node   *Node
+	driver driver.Driver
+	spec   sandbox.Spec
+	handle sandbox.Handle
+	log    *slog.Logger
+	// release is nil until it has a share of the capacity.
 	release func()
 	// spare, if set, was taken from the pool for it.
 	spare    *pool.Spare

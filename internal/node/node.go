@@ -124,7 +124,7 @@ func (n *Node) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Handle
 		return sandbox.Handle{}, err
 	}
 	var s *instance
-	if err := n.makingRoom(ctx, sandbox.ErrUnavailable, func() (err error) {
+	if err := n.makingRoom(ctx, func() (err error) {
 		s, err = n.findOrAdmit(spec, chosen, syscalls)
 		return err
 	}); err != nil {
@@ -305,9 +305,10 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	for _, s := range instances {
 		s.end(sandbox.KilledShutdown, "ended when its node shut down")
 	}
-	errs := []error{n.pool.Close()}
+	n.pool.Drop(func(pool.Shape) bool { return true })
+	var errs []error
 	for _, s := range instances {
 		errs = append(errs, s.awaitRemoval(ctx))
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, n.pool.Close())...)
 }

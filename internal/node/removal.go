@@ -23,7 +23,9 @@ func (s *instance) removeMachine() error {
 		}
 	}
 	s.releaseVolume()
-	s.release()
+	if s.release != nil {
+		s.release()
+	}
 	s.node.forget(s)
 	return nil
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -11,16 +12,19 @@ import (
 )
 
 // admit takes a spare, which has its room already, or else reserves room for a new machine.
-func (s *instance) admit() (err error) {
+func (s *instance) admit() error {
 	if err := s.node.admission.checkFreeDisk(); err != nil {
 		return err
 	}
 	if s.poolable() {
 		if s.spare = s.node.pool.Take(s.shape()); s.spare != nil {
-			s.release = s.spare.Release
 			return nil
 		}
 	}
+	return s.reserve()
+}
+
+func (s *instance) reserve() (err error) {
 	s.release, err = s.node.admission.admit(s.driver.Footprint(s.spec.Limits))
 	return err
 }
@@ -57,43 +61,20 @@ func (s *instance) poolable() bool { return s.spec.VolumeID == "" }
 
 func (s *instance) shape() pool.Shape { return pool.ShapeOf(s.driver, s.spec, s.syscalls) }
 
-// claimSpareLocked leaves the sandbox without a machine if the spare is of no use.
+// claimSpareLocked leaves the sandbox with only room for a machine if the spare is of no use.
 func (s *instance) claimSpareLocked(ctx context.Context) error {
 	claimed, err := s.spare.Claim(ctx, s.spec.EnvironmentID)
-	if s.machine = claimed.Machine; claimed.Link != nil {
-		s.guest = &boot{Link: claimed.Link}
+	if err != nil {
+		return cmp.Or(ctx.Err(), s.node.makingRoom(ctx, s.reserve))
 	}
-	if err == nil {
-		s.volume, s.poolHit = s.machine.Volume(), claimed.Hit
-		// No command is to blame for what the spare ran into.
-		if s.hostBreachLocked(s.guest) == "" {
-			return nil
-		}
-		err, s.poolHit = errHostLimit, false
-	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	s.log.Info("a spare is of no use; booting another", "error", err)
-	if s.machine != nil {
-		// Remove halts again, and reports what this could.
-		_ = s.haltLocked()
-		if err := s.machine.Remove(); err != nil {
-			return err
-		}
-	}
-	s.machine, s.volume, s.breaches = nil, nil, driver.Breaches{}
+	s.machine, s.volume, s.guest = claimed.Machine, claimed.Machine.Volume(), &boot{Link: claimed.Link}
+	s.release, s.poolHit = claimed.Release, claimed.Hit
 	return nil
 }
 
 func (s *instance) createLocked(ctx context.Context) error {
-	var machine driver.Machine
-	err := s.node.makingRoom(ctx, driver.ErrNoRoom, func() (err error) {
-		machine, err = s.driver.Create(ctx, driver.Order{
-			SandboxID: s.spec.EnvironmentID, Image: s.spec.ImageDigest, Limits: s.spec.Limits, VolumeID: s.spec.VolumeID, Pod: s.spec.Pod,
-			Crowded: func() { s.node.pool.Drop(pool.Any) },
-		})
-		return err
+	machine, err := s.driver.Create(ctx, driver.Order{
+		SandboxID: s.spec.EnvironmentID, Image: s.spec.ImageDigest, Limits: s.spec.Limits, VolumeID: s.spec.VolumeID, Pod: s.spec.Pod,
 	})
 	if errors.Is(err, sandbox.ErrNotFound) {
 		return sandbox.ErrRejected.Errorf("%s", sandbox.Cause(err))
@@ -105,29 +86,42 @@ func (s *instance) createLocked(ctx context.Context) error {
 	return nil
 }
 
-// roomPatience is how long a sandbox waits for the room of others that are being removed.
-const roomPatience = 10 * time.Second
+const (
+	// roomPatience is how long a sandbox waits for the room of others that are being removed.
+	roomPatience = 10 * time.Second
+	// slowRemoval is how long it waits for one of them, before it has another spare give way.
+	slowRemoval = 250 * time.Millisecond
+)
 
-// makingRoom repeats an attempt that fails for want of room, for as long as some is about to be freed.
-func (n *Node) makingRoom(ctx context.Context, full error, attempt func() error) error {
-	for deadline := time.Now().Add(roomPatience); ; {
-		err := attempt()
-		if !errors.Is(err, full) || n.isDraining() {
+// makingRoom repeats an admission that finds the node full, for as long as some room is about to be freed.
+func (n *Node) makingRoom(ctx context.Context, admit func() error) error {
+	for deadline, waited := time.Now().Add(roomPatience), false; ; waited = true {
+		err := admit()
+		if !errors.Is(err, sandbox.ErrUnavailable) || n.isDraining() || time.Now().After(deadline) {
 			return err
 		}
-		var freed <-chan struct{}
-		if leaving := n.leaving(func(s *instance) bool { return closed(s.started) }); len(leaving) > 0 {
-			freed = leaving[0].served
-		} else if freed = n.pool.GiveWay(); freed == nil {
+		freed := n.nextRemoval()
+		if freed == nil || waited {
+			n.pool.GiveWay()
+			freed = cmp.Or(n.pool.Leaving(), freed)
+		}
+		if freed == nil {
 			// The last may just have gone.
-			return attempt()
+			return admit()
 		}
 		select {
 		case <-freed:
+		case <-time.After(slowRemoval):
 		case <-ctx.Done():
-			return err
-		case <-time.After(time.Until(deadline)):
 			return err
 		}
 	}
+}
+
+// nextRemoval returns a channel that is closed when some room should be free, or nil if nothing is being removed.
+func (n *Node) nextRemoval() <-chan struct{} {
+	for _, s := range n.leaving(func(s *instance) bool { return closed(s.started) }) {
+		return s.served
+	}
+	return n.pool.Leaving()
 }

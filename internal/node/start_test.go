@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -124,15 +123,17 @@ func TestSparesCountAgainstCapacityAndGiveWay(t *testing.T) {
 	f.wantError(err, sandbox.ErrUnavailable)
 }
 
-func TestSparesGiveWayWhereTheDriverHasNoRoom(t *testing.T) {
-	f := newFixture(t, withPool)
-	spare, other := f.awaitSpare(), newSpec()
-	f.hook("Create", func(context.Context) error {
-		if spare.now().removed {
-			return nil
-		}
-		return errors.Join(sandbox.ErrUnavailable.Errorf("full"), driver.ErrNoRoom)
-	})
+func TestASlowRemovalKeepsNoSpareFromGivingWay(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, withPool, func(c *Config) { c.Capacity.Sandboxes = 2 })
+	slow := f.provision(newSpec())
+	f.eventually("a spare has booted", func() bool { return len(f.spares()) > 0 })
+	stuck, over := make(chan struct{}), make(chan struct{})
+	defer close(over)
+	f.hook("Remove", func(context.Context) error { f.fail("Remove", nil); close(stuck); <-over; return nil })
+	f.must(slow.destroy())
+	<-stuck
+	other := newSpec()
 	other.Limits.PIDsMax++
 	f.provision(other).wantUsable(false)
 }

@@ -49,7 +49,9 @@ func (w *Workspace) EndCommand(ctx context.Context, maxEntries int) (changes []s
 	if err != nil {
 		return nil, false, portError("comparing the files of", ".", err)
 	}
-	w.after = after
+	if after == w.latest {
+		w.after = after
+	}
 	differences := compare(nil, side{folder: before.root}, side{folder: after.root})
 	slices.SortFunc(differences, func(a, b difference) int { return strings.Compare(a.path, b.path) })
 	w.noteChanges(differences)

@@ -122,7 +122,7 @@ func (s *scan) list(directory *os.File, f, earlier *folder) error {
 		return err
 	}
 	f.stamp = stampOf(&stat)
-	if earlier == nil || earlier.unread.Load() || earlier.stamp != f.stamp || !s.last.settled(f.stamp) {
+	if !s.workspace.stampsDirectories || earlier == nil || earlier.unread.Load() || earlier.stamp != f.stamp || !s.last.settled(f.stamp) {
 		return s.listAfresh(directory, f, earlier)
 	}
 	if err := s.spend(f, earlier.cost); err != nil {

@@ -152,3 +152,17 @@ func TestWhatAScanLeavesOutIsNeitherCreatedNorDeleted(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIdleWorkspaceKeepsNoFloodOfLinks(t *testing.T) {
+	f := newFixture(t, "ext4")
+	f.upload("file", "x")
+	_, truncated := f.during(1, func() {
+		for i := range keptFilesPerInode * 4096 {
+			f.must(os.Link(f.path("file"), f.path(fmt.Sprint(i))))
+		}
+	})
+	if !truncated || f.latest.root != nil || f.after != nil {
+		t.Errorf("truncated is %t, or the snapshot is kept", truncated)
+	}
+	f.wantChanges(`rm 7`, "DELETED 7")
+}

@@ -5,6 +5,7 @@ package workspace
 import (
 	"context"
 	"math"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -93,7 +94,7 @@ func (f *folder) eachFile(visit func(*folder, *fileState)) {
 	}
 }
 
-// snapshot takes the next one, and keeps it as the latest. The caller holds commandMu.
+// snapshot takes the next one, and usually keeps it as the latest. The caller holds commandMu.
 func (w *Workspace) snapshot(ctx context.Context) (*snapshot, error) {
 	state, err := openBeneath(w.config.State, ".", readDirectory)
 	if err != nil {
@@ -117,6 +118,20 @@ func (w *Workspace) snapshot(ctx context.Context) (*snapshot, error) {
 	if err := w.hashFiles(ctx, taken, sync.OnceValue(func() error { return unix.Syncfs(fd(state)) })); err != nil {
 		return nil, err
 	}
-	w.latest = taken
+	if w.latest = taken; outweighs(taken, state) {
+		w.latest = &snapshot{}
+	}
 	return taken, nil
+}
+
+// keptFilesPerInode is above what package managers' hard links come to.
+const keptFilesPerInode = 4
+
+// outweighs reports whether keeping a snapshot would let an idle sandbox hold memory
+// that no quota counts: hard links take no inode.
+func outweighs(taken *snapshot, state *os.File) bool {
+	var files uint64
+	taken.root.eachFile(func(*folder, *fileState) { files++ })
+	var volume unix.Statfs_t
+	return unix.Fstatfs(fd(state), &volume) == nil && volume.Files > 0 && files > keptFilesPerInode*volume.Files
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -41,7 +42,9 @@ type Workspace struct {
 	config Config
 	// inMemory marks a tmpfs, where a write through a mapping moves no timestamp.
 	inMemory bool
-	closed   atomic.Bool
+	// stampsDirectories marks a file system that is known to move a directory's ctime with each of its entries.
+	stampsDirectories bool
+	closed            atomic.Bool
 	// portChanges counts the calls that may have changed files.
 	portChanges atomic.Int64
 
@@ -86,6 +89,7 @@ func (w *Workspace) open() error {
 		return err
 	}
 	w.inMemory = w.config.InMemory || volume.Type == unix.TMPFS_MAGIC
+	w.stampsDirectories = slices.Contains([]uint32{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC}, uint32(volume.Type))
 	if err := sweepStaged(state); err != nil {
 		return err
 	}

@@ -16,6 +16,8 @@ const (
 	// silenceGrace is how long past its idle timeout a sandbox is kept when its
 	// node can't be asked. It is also time enough for every replica to save its activity.
 	silenceGrace = time.Minute
+	// erasePatience is how long one volume may hold up the others, before it is left for the next pass.
+	erasePatience = 5 * time.Second
 	// workspaceRetention is how long a persistent workspace outlives its last sandbox.
 	workspaceRetention = 30 * 24 * time.Hour
 )
@@ -79,9 +81,11 @@ func (s *Service) Erase(ctx context.Context, nodeID string) error {
 	erasing.SetLimit(nodeCalls)
 	for _, id := range ids {
 		erasing.Go(func() error {
-			// A sandbox that has ended may hold it until the reaper's next pass.
-			if err := node.DeleteVolume(ctx, id); errors.Is(err, sandbox.ErrConflict) {
-				return nil
+			patient, cancel := context.WithTimeout(ctx, erasePatience)
+			defer cancel()
+			// A sandbox that has ended may hold it until the reaper's next pass, or be slow to go.
+			if err := node.DeleteVolume(patient, id); errors.Is(err, sandbox.ErrConflict) || err != nil && patient.Err() != nil {
+				return ctx.Err()
 			} else if err != nil {
 				return err
 			}

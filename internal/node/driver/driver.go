@@ -45,8 +45,6 @@ type Order struct {
 	// Standby, unless zero, makes the machine a spare, which may wait so long for its
 	// sandbox. A spare boots at idle priority, and never waits for room.
 	Standby time.Duration
-	// Crowded, if set, is called while the machine waits for room that spares may have. It doesn't block.
-	Crowded func()
 }
 
 // Spare reports whether the machine is made ahead of its sandbox.
@@ -98,8 +96,8 @@ type Machine interface {
 // ErrDiedStarting is the error for a guest that never answered.
 var ErrDiedStarting = sandbox.ErrUnavailable.Errorf("the sandbox's kernel stopped while it was starting; the node's log says why (--verbose prints it)")
 
-// ErrNoRoom is among the errors of a Create that might succeed once another machine has gone.
-var ErrNoRoom = errors.New("there is no room for the machine")
+// ErrNoRoom is the error of a Create that would have a spare wait for room.
+var ErrNoRoom = errors.New("there is no room for a spare")
 
 // ErrSurvivor is the error of a Halt or Remove that left a process alive.
 var ErrSurvivor = errors.New("a process survived the sandbox")

@@ -53,8 +53,7 @@ func New(config Config) *Pool {
 	return &Pool{config: config, stocks: map[Shape]*stock{}, leaving: map[*Spare]struct{}{}}
 }
 
-// Take returns a spare, which may still be booting, or nil. The caller then has
-// its share of the capacity too, and must call [Spare.Claim].
+// Take returns a spare, which may still be booting, or nil. The caller must call [Spare.Claim].
 func (p *Pool) Take(shape Shape) *Spare {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -172,8 +171,17 @@ func (p *Pool) withdraw(spare *Spare, failed bool) bool {
 			s.wanted = len(s.spares)
 		}
 	}
-	_, leaving := p.leaving[spare]
-	return leaving
+	return !isClosed(spare.taken)
+}
+
+// takeBack is for a spare that was taken, and that its sandbox never got.
+func (p *Pool) takeBack(spare *Spare) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.leaving[spare] = struct{}{}
+	if s := p.stocks[spare.shape]; s != nil {
+		s.wanted = min(s.wanted, len(s.spares))
+	}
 }
 
 // moveOn notes that a spare has booted, or has been removed.
@@ -188,25 +196,28 @@ func (p *Pool) moveOn(spare *Spare, removed bool) {
 	}
 }
 
-// GiveWay gives up a spare, unless one is on its way out already. The channel is
-// closed when its room should be free, and is nil if the pool has none to give.
-func (p *Pool) GiveWay() <-chan struct{} {
+// GiveWay gives up a spare of the shape that has been least in demand, if there is one.
+func (p *Pool) GiveWay() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	// Or they would take the room again.
-	for _, s := range p.stocks {
+	var given bool
+	for _, s := range slices.Backward(p.latestFirstLocked()) {
+		if !given && len(s.spares) > 0 {
+			p.retireLocked(s, s.spares[len(s.spares)-1])
+			given = true
+		}
+		// Or they would take the room again.
 		s.wanted = min(s.wanted, len(s.spares))
 	}
+}
+
+// Leaving returns a channel that is closed when some spare's room should be free,
+// or nil if none is being removed.
+func (p *Pool) Leaving() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	for spare := range p.leaving {
 		if !isClosed(spare.left) {
-			return spare.left
-		}
-	}
-	for _, s := range slices.Backward(p.latestFirstLocked()) {
-		if len(s.spares) > 0 {
-			spare := s.spares[len(s.spares)-1]
-			p.retireLocked(s, spare)
-			s.wanted = len(s.spares)
 			return spare.left
 		}
 	}
@@ -224,10 +235,7 @@ func (p *Pool) Drop(matches func(Shape) bool) {
 	}
 }
 
-// Any matches every shape.
-func Any(Shape) bool { return true }
-
-// Close removes every spare that has not been taken. After an error it may be called again.
+// Close removes every spare that the pool has. Call it after the last [Spare.Claim].
 func (p *Pool) Close() error {
 	p.mu.Lock()
 	p.closed = true

@@ -35,6 +35,8 @@ type Spare struct {
 
 	// left is closed after the first attempt to remove it.
 	taken, left chan struct{}
+	// verdict yields the error of Claim.
+	verdict chan error
 
 	removing sync.Mutex
 	removed  bool
@@ -42,7 +44,10 @@ type Spare struct {
 }
 
 func newSpare(p *Pool, shape Shape, release func()) *Spare {
-	s := &Spare{pool: p, shape: shape, release: release, booted: make(chan struct{}), taken: make(chan struct{}), left: make(chan struct{})}
+	s := &Spare{
+		pool: p, shape: shape, release: release,
+		booted: make(chan struct{}), taken: make(chan struct{}), left: make(chan struct{}), verdict: make(chan error, 1),
+	}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s
 }
@@ -61,11 +66,11 @@ func (s *Spare) live() {
 		failure = nil
 	}
 	if !s.pool.withdraw(s, failure != nil) {
-		return
+		if failure = <-s.verdict; failure == nil {
+			return
+		}
 	}
-	if errors.Is(failure, driver.ErrNoRoom) {
-		s.pool.config.Log.Debug("there is no room for a spare", "error", failure)
-	} else if failure != nil {
+	if failure != nil && !errors.Is(failure, driver.ErrNoRoom) && !errors.Is(failure, context.Canceled) {
 		s.pool.config.Log.Warn("a spare was lost", "image", s.shape.Image, "error", failure)
 	}
 	defer close(s.left)
@@ -123,30 +128,42 @@ func (s *Spare) wait() error {
 
 // Claimed is what a sandbox gets from a spare.
 type Claimed struct {
-	// After an error either may be nil, and the rest is still the caller's to remove.
 	Machine driver.Machine
 	Link    *guestlink.Link
+	// Release gives back its share of the capacity.
+	Release func()
 	// Hit says that there was no boot to wait for.
 	Hit bool
 }
 
-// Release gives back the capacity of a spare that was taken.
-func (s *Spare) Release() { s.release() }
-
-// Claim makes a spare that was taken a sandbox's, once it has booted. Ending ctx ends the boot.
+// Claim makes a spare that was taken a sandbox's, once it has booted. Ending ctx
+// ends the boot. After an error the spare is the pool's again, to remove.
 func (s *Spare) Claim(ctx context.Context, sandboxID string) (Claimed, error) {
 	defer s.end()
 	defer context.AfterFunc(ctx, s.end)()
 	hit := s.hasBooted()
 	<-s.booted
-	claimed := Claimed{Machine: s.machine, Link: s.link, Hit: hit}
-	switch {
-	case s.err != nil:
-		return claimed, s.err
-	case isClosed(s.link.Closed()):
-		return claimed, errDied
+	err := s.assign(ctx, sandboxID)
+	if err != nil {
+		s.pool.takeBack(s)
+		s.verdict <- err
+		return Claimed{}, err
 	}
-	return claimed, s.machine.Assign(ctx, sandboxID)
+	close(s.verdict)
+	return Claimed{Machine: s.machine, Link: s.link, Release: s.release, Hit: hit}, nil
+}
+
+func (s *Spare) assign(ctx context.Context, sandboxID string) error {
+	if s.err != nil {
+		return s.err
+	} else if isClosed(s.link.Closed()) {
+		return errDied
+	}
+	// It would be taken for the first command's doing.
+	if breaches, err := s.machine.Breaches(); err != nil || breaches != (driver.Breaches{}) {
+		return cmp.Or(err, errors.New("it has hit a limit of the host"))
+	}
+	return s.machine.Assign(ctx, sandboxID)
 }
 
 func (s *Spare) keepRemoving() {

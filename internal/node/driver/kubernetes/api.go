@@ -64,8 +64,8 @@ func (a *api) list(ctx context.Context, resource string, options metav1.ListOpti
 	return a.request(http.MethodGet, resource).VersionedParams(&options, a.options).Do(ctx).Into(into)
 }
 
-func (a *api) patch(ctx context.Context, resource, name, merge string) error {
-	return a.client.Patch(types.MergePatchType).Namespace(a.namespace).Resource(resource).Name(name).Body([]byte(merge)).Do(ctx).Error()
+func (a *api) patch(ctx context.Context, resource, name, merge string) rest.Result {
+	return a.client.Patch(types.MergePatchType).Namespace(a.namespace).Resource(resource).Name(name).Body([]byte(merge)).Do(ctx)
 }
 
 // delete succeeds on what is already gone.
@@ -74,6 +74,12 @@ func (a *api) delete(ctx context.Context, resource, name string) error {
 		return err
 	}
 	return nil
+}
+
+// deleteUnchanged deletes a pod only if it is still as it was read.
+func (a *api) deleteUnchanged(ctx context.Context, pod *corev1.Pod) error {
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &pod.ResourceVersion}}
+	return a.request(http.MethodDelete, pods).Name(pod.Name).Body(options).Do(ctx).Error()
 }
 
 // dropIfStopped deletes at once a pod whose containers have all ended. A kubelet

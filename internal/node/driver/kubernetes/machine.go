@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/ed25519"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"io"
 	"strings"
@@ -34,6 +33,8 @@ type machine struct {
 	end  context.CancelCauseFunc
 	// latest is nil until the cluster has told of the pod.
 	latest atomic.Pointer[corev1.Pod]
+	// noteCrowded is called while the scheduler lacks the room for the pod.
+	noteCrowded func()
 	// assigned is the id of a spare's sandbox, for the log.
 	assigned atomic.Pointer[string]
 	// addressed is closed once the pod has an address, and gone once it has been deleted.
@@ -62,6 +63,7 @@ func newMachine(d *Driver, order driver.Order, image string) *machine {
 	m.key, m.signing, _ = ed25519.GenerateKey(nil) // The system's source never fails.
 	m.life, m.end = context.WithCancelCause(context.Background())
 	m.noteAddressed, m.noteGone = sync.OnceFunc(func() { close(m.addressed) }), sync.OnceFunc(func() { close(m.gone) })
+	m.noteCrowded = sync.OnceFunc(func() { d.running.Go(func() { d.evictSpares(m.life) }) })
 	return m
 }
 
@@ -75,9 +77,9 @@ func (m *machine) observe(pod *corev1.Pod, deleted bool) {
 		m.end(err)
 	}
 	if reason := whyUnscheduled(pod); reason != "" && m.Spare() {
-		m.end(errors.Join(sandbox.ErrUnavailable.Errorf("%s", reason), driver.ErrNoRoom))
-	} else if m.Crowded != nil && (strings.Contains(reason, "Insufficient") || strings.Contains(reason, "Too many pods")) {
-		m.Crowded()
+		m.end(driver.ErrNoRoom)
+	} else if strings.Contains(reason, "Insufficient") || strings.Contains(reason, "Too many pods") {
+		m.noteCrowded()
 	}
 	if deleted {
 		m.noteGone()
@@ -91,22 +93,6 @@ func (m *machine) Boot(context.Context) (io.ReadWriteCloser, error) {
 
 // Hurry implements [driver.Machine]. A pod's priority never changes.
 func (*machine) Hurry() error { return nil }
-
-// Assign implements [driver.Machine]. The pod names its sandbox from now on, and may last only as long.
-func (m *machine) Assign(ctx context.Context, sandboxID string) error {
-	if err := context.Cause(m.life); err != nil {
-		return err
-	}
-	m.assigned.Store(&sandboxID)
-	patch, err := json.Marshal(map[string]any{
-		"metadata": map[string]any{"annotations": map[string]string{SandboxAnnotation: sandboxID}, "labels": map[string]any{SpareLabel: nil}},
-		"spec":     map[string]any{"activeDeadlineSeconds": m.deadlineAfter(min(time.Since(m.created), m.Standby))},
-	})
-	if err == nil {
-		err = m.driver.api.patch(ctx, pods, m.name, string(patch))
-	}
-	return err
-}
 
 // Throttle implements [driver.Machine]. A pod's quota is the kubelet's to apply.
 func (*machine) Throttle(bool) error { return nil }

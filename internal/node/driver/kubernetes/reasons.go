@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/glovebox-sh/glovebox/internal/node/driver"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -50,17 +49,16 @@ func refusal(what string, err error) error {
 	case !answered:
 		return errors.Join(sandbox.ErrUnavailable.Errorf("the cluster's API server can't be reached; try again"), err)
 	}
-	as := func(code sandbox.Code) error {
-		return code.Errorf("the cluster refused %s: %s", what, quote(string(status.ErrStatus.Reason), status.ErrStatus.Message))
+	code := sandbox.ErrUnavailable
+	// A namespace's quota frees up again.
+	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) && !overQuota(err) {
+		code = sandbox.ErrRejected
 	}
-	switch {
-	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota"):
-		// A namespace's quota frees up again.
-		return errors.Join(as(sandbox.ErrUnavailable), driver.ErrNoRoom)
-	case apierrors.IsForbidden(err), apierrors.IsInvalid(err):
-		return as(sandbox.ErrRejected)
-	}
-	return as(sandbox.ErrUnavailable)
+	return code.Errorf("the cluster refused %s: %s", what, quote(string(status.ErrStatus.Reason), status.ErrStatus.Message))
+}
+
+func overQuota(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")
 }
 
 // hopeless holds the reasons for which a container waits, and no more waiting will help.

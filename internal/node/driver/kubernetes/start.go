@@ -51,8 +51,8 @@ func (m *machine) start(ctx context.Context) error {
 		}
 	}
 	m.asked = true
-	if err := d.api.create(ctx, pods, m.pod()); err != nil {
-		return refusal("the sandbox's pod", err)
+	if err := m.createPod(ctx); err != nil {
+		return err
 	}
 	found, err := m.awaitContainers(ctx)
 	if err != nil {
@@ -63,7 +63,7 @@ func (m *machine) start(ctx context.Context) error {
 		return sandbox.ErrRejected.Errorf("%s, and the workspace's volume is far larger than workspace_bytes, so nothing caps it; set kubernetes.storage_class to one whose volumes have the size that is claimed", d.Production)
 	}
 	if m.unusedClaim {
-		if err := d.api.patch(ctx, claims, volumeName(d.NodeID, m.VolumeID), markUsed); err != nil {
+		if err := d.api.patch(ctx, claims, volumeName(d.NodeID, m.VolumeID), markUsed).Error(); err != nil {
 			return refusal("the workspace's claim", err)
 		}
 	}

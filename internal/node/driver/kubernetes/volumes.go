@@ -86,7 +86,7 @@ func (m *machine) makeOrGrowClaim(ctx context.Context) error {
 	}
 	_, m.unusedClaim = claim.Labels[unusedLabel]
 	if size := wanted.Spec.Resources.Requests.Storage(); claim.Spec.Resources.Requests.Storage().Cmp(*size) < 0 {
-		if err := d.api.patch(ctx, claims, claim.Name, fmt.Sprintf(`{"spec":{"resources":{"requests":{"storage":%q}}}}`, size)); err != nil {
+		if err := d.api.patch(ctx, claims, claim.Name, fmt.Sprintf(`{"spec":{"resources":{"requests":{"storage":%q}}}}`, size)).Error(); err != nil {
 			d.Log.Warn("a workspace's claim can't grow, and keeps its size", "claim", claim.Name, "error", err)
 		}
 	}
