@@ -130,8 +130,9 @@ func (s *Site) DropPool(tb testing.TB) {
 	if output, err := upgrade.CombinedOutput(); err != nil {
 		tb.Fatalf("helm upgrade: %v\n%s", err, output)
 	}
-	if !product.Eventually(func() bool { return len(s.release.Spares(tb)) == 0 }) {
-		tb.Fatalf("the spares %q have outlived their nodes", s.release.Spares(tb))
+	spares := func() string { return s.Kubectl(tb, "get", "pods", "--namespace", Sandboxes, "--selector=glovebox.sh/spare", "--output=name") }
+	if !product.Eventually(func() bool { return !strings.Contains(spares(), "pod/") }) {
+		tb.Fatalf("these spares have outlived their nodes: %s", spares())
 	}
 }
 

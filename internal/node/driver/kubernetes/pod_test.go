@@ -111,7 +111,7 @@ func TestWorkspaceModes(t *testing.T) {
 }
 
 func TestAFullMemoryVolumeIsWithinItsLimit(t *testing.T) {
-	for size, want := range map[int64]int64{9_117_728: 9_175_040, 8 << 20: 8 << 20, 1: 64 << 10} {
+	for size, want := range map[int64]int64{9_117_728: 9_121_792, 8 << 20: 8 << 20, 1: 4 << 10} {
 		if got := emptyDir("v", corev1.StorageMediumMemory, size).EmptyDir.SizeLimit.Value(); got != want {
 			t.Errorf("the limit for %d bytes is %d, want %d", size, got, want)
 		}

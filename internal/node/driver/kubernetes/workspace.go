@@ -32,8 +32,9 @@ func volumeName(node, volumeID string) string {
 
 func emptyDir(name string, medium corev1.StorageMedium, sizeBytes int64) corev1.Volume {
 	// A tmpfs holds whole pages, and the kubelet evicts a pod whose volume has a byte more than its limit.
-	const largestPage = 64 << 10
-	sizeBytes = (sizeBytes + largestPage - 1) / largestPage * largestPage
+	// Rounding further would add to the quota.
+	const pageBytes = 4 << 10
+	sizeBytes = (sizeBytes + pageBytes - 1) / pageBytes * pageBytes
 	return corev1.Volume{Name: name, EmptyDir: &corev1.EmptyDirVolumeSource{Medium: medium, SizeLimit: new(inBytes(sizeBytes))}}
 }
 
