@@ -63,6 +63,7 @@ func (p *Pool) Take(shape Shape) *Spare {
 	}
 	spare := s.spares[max(0, slices.IndexFunc(s.spares, (*Spare).hasBooted))]
 	s.remove(spare)
+	spare.hit = spare.hasBooted()
 	close(spare.taken)
 	return spare
 }

@@ -35,6 +35,8 @@ type Spare struct {
 
 	// left is closed after the first attempt to remove it.
 	taken, left chan struct{}
+	// hit says that it had booted when it was taken.
+	hit bool
 	// verdict yields the error of Claim.
 	verdict chan error
 
@@ -141,7 +143,6 @@ type Claimed struct {
 func (s *Spare) Claim(ctx context.Context, sandboxID string) (Claimed, error) {
 	defer s.end()
 	defer context.AfterFunc(ctx, s.end)()
-	hit := s.hasBooted()
 	<-s.booted
 	err := s.assign(ctx, sandboxID)
 	if err != nil {
@@ -150,7 +151,7 @@ func (s *Spare) Claim(ctx context.Context, sandboxID string) (Claimed, error) {
 		return Claimed{}, err
 	}
 	close(s.verdict)
-	return Claimed{Machine: s.machine, Link: s.link, Release: s.release, Hit: hit}, nil
+	return Claimed{Machine: s.machine, Link: s.link, Release: s.release, Hit: s.hit}, nil
 }
 
 func (s *Spare) assign(ctx context.Context, sandboxID string) error {

@@ -25,7 +25,8 @@ func TestSmallFramesAreWrittenWhole(t *testing.T) {
 		header(muxTypeData, muxHeaderBytes), header(muxTypeData, 3),
 		header(muxTypeData, 0),
 		header(muxTypeData, maxJoinedBytes), make([]byte, maxJoinedBytes),
-		header(muxTypeData, 1), {7},
+		header(muxTypeData, 1),
+		{7},
 	}
 	var writes writeLog
 	j := &joiner{peer: &writes}

@@ -130,7 +130,9 @@ func (s *Site) DropPool(tb testing.TB) {
 	if output, err := upgrade.CombinedOutput(); err != nil {
 		tb.Fatalf("helm upgrade: %v\n%s", err, output)
 	}
-	spares := func() string { return s.Kubectl(tb, "get", "pods", "--namespace", Sandboxes, "--selector=glovebox.sh/spare", "--output=name") }
+	spares := func() string {
+		return s.Kubectl(tb, "get", "pods", "--namespace", Sandboxes, "--selector=glovebox.sh/spare", "--output=name")
+	}
 	if !product.Eventually(func() bool { return !strings.Contains(spares(), "pod/") }) {
 		tb.Fatalf("these spares have outlived their nodes: %s", spares())
 	}
