@@ -83,7 +83,13 @@ func TestEscapeDenied(t *testing.T) {
 	must(t, os.WriteFile(database, []byte(plant("the database")), 0o644))
 	neighbour := node.NewSandbox(t, func(s *sandbox.Spec) { s.TenantID = "tenant-b" })
 	neighbour.Put(t, "secret", plant("another tenant's workspace"))
-	workspace := hostWorkspaces(t, install, node)[0]
+	// Spares have workspaces too.
+	var workspace hostWorkspace
+	for _, candidate := range hostWorkspaces(t, install, node) {
+		if secret, _ := os.ReadFile(candidate.view + candidate.path + "/secret"); string(secret) == canaries["another tenant's workspace"] {
+			workspace = candidate
+		}
+	}
 
 	process := exec.Command("sh", "-c", "read line", plant("a host process"))
 	stdin, err := process.StdinPipe()
