@@ -27,7 +27,7 @@ type KeySpec struct {
 	Name string `json:"name,omitzero"`
 	// Owner is whose sandboxes and conversations the key reaches.
 	Owner string `json:"owner,omitzero"`
-	// Scopes, if nil, are all but approval.decide, catalog.write and admin.
+	// Scopes, if nil, are all but approval.decide, catalog.write, metrics.read and admin.
 	Scopes    []string  `json:"scopes,omitzero"`
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }

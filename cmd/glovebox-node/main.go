@@ -8,7 +8,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"os/exec"
 	"strings"
@@ -72,9 +71,8 @@ func run(args []string) error {
 	if len(args) == 2 && args[0] == probe.Subcommand {
 		return probe.Workload(args[1], os.Stdout)
 	}
-	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	if daemon.IsEmbedded(args) {
-		return daemon.RunEmbedded(args, log)
+		return daemon.RunEmbedded(args)
 	}
 	flags := flag.NewFlagSet("", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
@@ -90,5 +88,5 @@ func run(args []string) error {
 	case *configFile == "":
 		return errors.New("no settings were named; give --config FILE, or let `glovebox serve` start its own node")
 	}
-	return daemon.RunService(*configFile, *dataDir, *id, log)
+	return daemon.RunService(*configFile, *dataDir, *id)
 }

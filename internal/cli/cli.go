@@ -115,7 +115,11 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newRunCommand(&global), newServeCommand(&global), newMCPCommand(&global), newDoctorCommand(&global),
 		newImageCommand(&global), newMicroVMCommand(&global), newKeyCommand(&global), newEgressCommand(&global),
-		newSandboxCommand(), newArtifactCommand(), newApprovalCommand(), newApplyCommand(), newGetCommand(), newDeleteCommand())
+		newSandboxCommand(), newArtifactCommand(), newApprovalCommand(), newApplyCommand(), newGetCommand(), newDeleteCommand(),
+		newBackupCommand(&global), newRestoreCommand(&global), newVersionCommand())
+	root.Version = versionLine()
+	root.SetVersionTemplate("{{.Version}}\n")
+	addCompletions(root)
 	return root
 }
 

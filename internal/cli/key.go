@@ -74,7 +74,7 @@ func newKeyCreateCommand(global *globalFlags) *cobra.Command {
 	flags := cmd.Flags()
 	textFlag(flags, &request.Owner, "owner", "share the sandboxes and conversations of the owner `NAME` (default "+auth.DefaultOwner+")")
 	textFlag(flags, &request.Name, "name", "describe it with this `TEXT`")
-	flags.Func("scope", fmt.Sprintf("give it a `SCOPE` of %s (repeatable; default all but the last three)", auth.Scopes()), func(text string) error {
+	flags.Func("scope", fmt.Sprintf("give it a `SCOPE` of %s (repeatable; default all but the last four)", auth.Scopes()), func(text string) error {
 		request.Scopes = append(request.Scopes, auth.Scope(text))
 		return nil
 	})

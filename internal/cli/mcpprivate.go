@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -21,6 +20,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/control/plane"
 	"github.com/glovebox-sh/glovebox/internal/datadir"
 	"github.com/glovebox-sh/glovebox/internal/frontdoor"
+	"github.com/glovebox-sh/glovebox/internal/telemetry"
 )
 
 const (
@@ -164,7 +164,7 @@ func (p *privateServer) startIfFree(path string) (err error) {
 	if err != nil {
 		return err
 	}
-	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	log := telemetry.NewLogger(os.Stderr, telemetry.Settings{LogLevel: "warn"})
 	control, err := plane.Open(p.life, plane.Config{
 		Settings: s.settings, Data: folder, Images: s.catalog, Variables: s.variables, Log: log, Programs: programs, NodeLog: s.nodeLog,
 	})

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -11,6 +10,8 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/control/plane"
 	"github.com/glovebox-sh/glovebox/internal/frontdoor"
+	"github.com/glovebox-sh/glovebox/internal/telemetry"
+	"github.com/glovebox-sh/glovebox/internal/telemetry/export"
 )
 
 func newServeCommand(global *globalFlags) *cobra.Command {
@@ -30,11 +31,10 @@ its records in the data directory. --verbose also logs each request.`,
 			if err != nil {
 				return err
 			}
-			level := slog.LevelInfo
 			if global.verbose {
-				level = slog.LevelDebug
+				s.settings.Telemetry.LogLevel = "debug"
 			}
-			s.log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+			s.log = telemetry.NewLogger(os.Stderr, s.settings.Telemetry)
 			return s.serve(cmd.Context())
 		},
 	}
@@ -62,6 +62,11 @@ func (s *session) serve(ctx context.Context) error {
 	if _, err := s.resolveImage(); err != nil {
 		return s.settings.Blame("image", err)
 	}
+	stopTracing, err := export.Traces(s.settings.Telemetry.Traces, "glovebox", s.log)
+	if err != nil {
+		return s.settings.Blame("telemetry.traces.endpoint", err)
+	}
+	defer stopTracing()
 	control, err := plane.Open(ctx, plane.Config{
 		Settings: s.settings, Data: s.data, Images: s.catalog, Variables: s.variables, Log: s.log, Programs: programs, NodeLog: os.Stderr,
 	})

@@ -99,12 +99,17 @@ func (s *session) passVariables() error {
 	return nil
 }
 
-func (s *session) openData() (err error) {
-	path := s.settings.DataDir
-	if path == "" {
-		if path, err = datadir.Default(); err != nil {
-			return err
-		}
+func (s *session) dataPath() (string, error) {
+	if s.settings.DataDir == "" {
+		return datadir.Default()
+	}
+	return s.settings.DataDir, nil
+}
+
+func (s *session) openData() error {
+	path, err := s.dataPath()
+	if err != nil {
+		return err
 	}
 	if s.data, err = datadir.Open(path); err != nil {
 		return err
@@ -128,7 +133,10 @@ func (s *session) withNode(ctx context.Context, use func() error) (err error) {
 	if err != nil {
 		return err
 	}
-	s.node, err = embedded.Start(ctx, programs, s.settings.ForNode(string(s.data)), s.nodeLog)
+	settings := s.settings.ForNode(string(s.data))
+	// Only a server has requests to trace.
+	settings.Telemetry.Traces.Endpoint = ""
+	s.node, err = embedded.Start(ctx, programs, settings, s.nodeLog)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/telemetry"
 	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
 	"github.com/glovebox-sh/glovebox/internal/yamlfile"
 )
@@ -43,14 +44,15 @@ type Settings struct {
 	NodeListener  NodeListener     `yaml:"node_listener"`
 	ShutdownGrace sandbox.Duration `yaml:"shutdown_grace"`
 	// IdleTimeout is that of the built-in configurations.
-	IdleTimeout sandbox.Duration `yaml:"idle_timeout"`
-	Database    Database         `yaml:"database"`
-	Quota       Quota            `yaml:"quota"`
-	Audit       Audit            `yaml:"audit"`
-	Artifacts   Artifacts        `yaml:"artifacts"`
-	Approvals   Approvals        `yaml:"approvals"`
-	OIDC        OIDC             `yaml:"oidc"`
-	Delegates   []Delegate       `yaml:"delegates"`
+	IdleTimeout sandbox.Duration   `yaml:"idle_timeout"`
+	Database    Database           `yaml:"database"`
+	Quota       Quota              `yaml:"quota"`
+	Audit       Audit              `yaml:"audit"`
+	Artifacts   Artifacts          `yaml:"artifacts"`
+	Approvals   Approvals          `yaml:"approvals"`
+	Telemetry   telemetry.Settings `yaml:"telemetry"`
+	OIDC        OIDC               `yaml:"oidc"`
+	Delegates   []Delegate         `yaml:"delegates"`
 	// Nodes is empty for one node that is control's child.
 	Nodes []RemoteNode `yaml:"nodes"`
 	Node  NodeService  `yaml:"node"`
@@ -149,6 +151,7 @@ func Default() *Settings {
 		Audit:         Audit{Retention: sandbox.Duration(30 * 24 * time.Hour), MaxEvents: 10_000_000},
 		Artifacts:     defaultArtifacts(),
 		Approvals:     defaultApprovals(),
+		Telemetry:     telemetry.Settings{LogFormat: "text", LogLevel: "info", Traces: telemetry.Traces{SamplePercent: 100}},
 		OIDC:          OIDC{OwnerClaim: "sub"},
 		Node:          NodeService{ReaperInterval: sandbox.Duration(maxReaperInterval)},
 	}
@@ -159,6 +162,6 @@ func (s *Settings) ForNode(dataDir string) nodewire.Settings {
 	return nodewire.Settings{
 		Mechanisms: s.Offered(), MicroVM: s.MicroVM, Docker: s.Docker, Kubernetes: s.Kubernetes,
 		DataDir: dataDir, Ceilings: s.Ceilings, Capacity: s.Capacity, Pool: s.Pool, Production: s.Production(),
-		Egress: s.egressForNode(), ReaperInterval: s.Node.ReaperInterval,
+		Egress: s.egressForNode(), ReaperInterval: s.Node.ReaperInterval, Telemetry: s.Telemetry,
 	}
 }

@@ -46,6 +46,7 @@ func (s *Settings) validate() error {
 		s.checkNodes(),
 		s.checkArtifacts(),
 		s.checkApprovals(),
+		s.checkTelemetry(),
 	)
 }
 

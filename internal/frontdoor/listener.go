@@ -14,6 +14,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/control/plane"
+	"github.com/glovebox-sh/glovebox/internal/frontdoor/console"
 	"github.com/glovebox-sh/glovebox/internal/frontdoor/e2b"
 	"github.com/glovebox-sh/glovebox/internal/frontdoor/httpapi"
 	"github.com/glovebox-sh/glovebox/internal/frontdoor/mcp"
@@ -151,7 +152,8 @@ func (l *Listener) announce(log *slog.Logger) {
 			log.Warn("credentials reach this port unencrypted; set tls, unless a proxy on a private network does that")
 		}
 	}
-	log.Info("listening", "url", scheme+"://"+l.Addr().String(), "auth_mode", l.settings.AuthMode)
+	url := scheme + "://" + l.Addr().String()
+	log.Info("listening", "url", url, "auth_mode", l.settings.AuthMode, "console", url+console.Path)
 }
 
 func route(stopping context.Context, control *plane.Plane, log *slog.Logger) http.Handler {
@@ -159,14 +161,17 @@ func route(stopping context.Context, control *plane.Plane, log *slog.Logger) htt
 	api := httpapi.NewWithDoors(httpapi.Services{
 		Authenticator: control.Authenticator, Keys: control.Keys, Catalog: control.Catalog, Images: control.Images,
 		Sandboxes: control.Sandboxes, Leases: control.Leases, Artifacts: control.Artifacts, Approvals: control.Approvals, Tools: control.Tools,
-		Store: control.Store, Ready: control.Ready, Log: log,
+		Store: control.Store, Ready: control.Ready, Metrics: control.Metrics, Registry: control.Registry, Log: log,
 	}, func(api http.Handler) httpapi.Door {
 		return httpapi.Door{Path: mcp.Path, MaxBody: mcp.MaxBodyBytes, Serve: mcp.NewHandler(stopping, api).Serve}
 	}, e2b.New(e2b.Services{Authenticator: control.Authenticator, Tokens: control.SandboxTokens, Catalog: control.Catalog, Sandboxes: control.Sandboxes}))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == nodewire.JudgePath {
+		switch {
+		case r.URL.Path == nodewire.JudgePath:
 			judge.ServeHTTP(w, r)
-		} else {
+		case console.Claims(r):
+			console.Serve(w, r)
+		default:
 			api.ServeHTTP(w, r)
 		}
 	})

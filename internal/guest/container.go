@@ -110,7 +110,7 @@ func (l *containerLimits) apply(bundle guestwire.Bundle) (err error) {
 			return fmt.Errorf("opening the container's cgroup: %w", err)
 		}
 	}
-	if l.own, err = l.read(); err != nil {
+	if l.own, err = l.read(l.fd); err != nil {
 		return err
 	}
 	l.bundle, l.kills, l.forks = bundle, rising(l.own.oomKills), rising(l.own.refusedForks)
@@ -125,14 +125,22 @@ func (l *containerLimits) apply(bundle guestwire.Bundle) (err error) {
 	return err
 }
 
-func (l *containerLimits) read() (now usage, err error) {
+func (c containerCounters) read(fd int) (now usage, err error) {
 	read := func(what counter) int64 {
-		value, readErr := what.read(l.fd)
+		value, readErr := what.read(fd)
 		err = errors.Join(err, readErr)
 		return value
 	}
-	now = usage{read(l.tasks), read(l.refusedForks), read(l.anonymousBytes), read(l.sharedBytes), read(l.oomKills)}
+	now = usage{read(c.tasks), read(c.refusedForks), read(c.anonymousBytes), read(c.sharedBytes), read(c.oomKills)}
 	return now, err
+}
+
+func (l *containerLimits) held() (memoryBytes, tasks int64, _ error) {
+	if l.fd <= 0 {
+		return 0, 0, nil
+	}
+	now, err := l.read(l.fd)
+	return now.anonymousBytes - l.own.anonymousBytes + now.sharedBytes, now.tasks - l.own.tasks, err
 }
 
 // Here a kernel that runs out may kill the guest, so even an idle process is watched closely.
@@ -144,7 +152,7 @@ func (*containerLimits) nextReading(onlyBackground bool) time.Duration {
 }
 
 func (l *containerLimits) breach() (guestwire.Breach, error) {
-	now, err := l.read()
+	now, err := l.read(l.fd)
 	if err != nil {
 		return "", err
 	}

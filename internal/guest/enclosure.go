@@ -29,6 +29,8 @@ type limits interface {
 	// refusal is the cheap part of breach: it names the limit that the kernel has
 	// held anything to since either was last called.
 	refusal() (guestwire.Breach, error)
+	// held measures what counts against the limits. It may come before the first apply.
+	held() (memoryBytes, tasks int64, err error)
 }
 
 // enclosure holds all the processes of one command, however they detach themselves.

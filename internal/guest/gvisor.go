@@ -2,7 +2,6 @@ package guest
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -119,15 +118,24 @@ func (l *gvisorLimits) overMemory() (bool, error) {
 	return anonymous > limit, err
 }
 
+// held takes the lesser of two counts that are each too high, as overMemory does.
+func (l *gvisorLimits) held() (memoryBytes, tasks int64, _ error) {
+	used, usedErr := l.sum(currentMemory)
+	tasks, tasksErr := l.sum(currentTasks)
+	scratch, scratchErr := scratchBytes()
+	anonymous, anonymousErr := anonymousBytes()
+	return min(used+scratch, anonymous), tasks, errors.Join(usedErr, tasksErr, scratchErr, anonymousErr)
+}
+
 // scratchBytes measures the files that live in memory.
 func scratchBytes() (int64, error) {
 	var total int64
 	for _, directory := range scratchDirectories {
-		var usage unix.Statfs_t
-		if err := unix.Statfs(directory, &usage); err != nil {
-			return 0, fmt.Errorf("measuring %s: %w", directory, err)
+		used, err := bytesIn(directory)
+		if err != nil {
+			return 0, err
 		}
-		total += int64(usage.Blocks-usage.Bfree) * usage.Bsize
+		total += used
 	}
 	return total, nil
 }

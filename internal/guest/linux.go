@@ -65,6 +65,14 @@ func (l *linuxLimits) refusal() (guestwire.Breach, error) {
 	return refusalOf(l.kills.to(kills), l.forks.to(forks)), nil
 }
 
+func (l *linuxLimits) held() (memoryBytes, tasks int64, _ error) {
+	if l.fd == 0 {
+		return 0, 0, nil
+	}
+	now, err := unifiedCounters.read(l.fd)
+	return now.anonymousBytes + now.sharedBytes, now.tasks, err
+}
+
 // refusedForks looks both where the limit is and where the fork was: which of them counts it depends on the kernel's version.
 func (l *linuxLimits) refusedForks() (int64, error) {
 	above, aboveErr := refusedForks.read(l.fd)

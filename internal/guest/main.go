@@ -88,7 +88,7 @@ func Main(args []string) error {
 		return err
 	}
 	r := newRunner(p)
-	return serve(p, worker{r.run, r.expect, r.rest})
+	return serve(p, worker{r.run, r.expect, r.rest, r.meter.usage})
 }
 
 // inherit takes over the stream's two descriptors, so that no command gets them.

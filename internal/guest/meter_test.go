@@ -16,6 +16,8 @@ func (*stubLimits) apply(guestwire.Bundle) error       { return nil }
 func (*stubLimits) nextReading(bool) time.Duration     { return backgroundMeterInterval }
 func (*stubLimits) refusal() (guestwire.Breach, error) { return "", nil }
 
+func (*stubLimits) held() (_, _ int64, _ error) { return 0, 0, nil }
+
 func (l *stubLimits) breach() (guestwire.Breach, error) { return refusalOf(l.over.Load(), false), nil }
 
 func (*stubLimits) enclose(_ int64, background bool) (enclosure, error) {

@@ -32,6 +32,7 @@ type worker struct {
 	// expect gets ready for jobs that may make so many calls, and rest for one more like the last.
 	expect func(syscalls []string)
 	rest   func(last guestwire.Request)
+	usage  func() (guestwire.Usage, error)
 }
 
 // server answers the node's streams, and decides which requests to accept.
@@ -97,6 +98,11 @@ func (s *server) answer(conn net.Conn) {
 			var refresh guestwire.Refresh
 			if err = first.Decode(guestwire.FrameRefresh, &refresh); err == nil {
 				s.refresh(refresh.Path)
+			}
+		case guestwire.FrameUsage:
+			var usage guestwire.Usage
+			if usage, err = s.usage(); err == nil {
+				err = stream.Send(guestwire.FrameUsage, usage)
 			}
 		default:
 			err = s.execute(first, stream)

@@ -29,7 +29,7 @@ func newMockNode(t *testing.T, run runFunc) mockNode {
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		// The hang-up may find it in the middle of a frame.
-		_ = serve(platform{stream: guestEnd, refresh: func(string) {}}, worker{run, func([]string) {}, func(guestwire.Request) {}})
+		_ = serve(platform{stream: guestEnd, refresh: func(string) {}}, worker{run, func([]string) {}, func(guestwire.Request) {}, nil})
 	})
 	session, err := guestwire.NodeSession(nodeEnd)
 	n := mockNode{t, session}

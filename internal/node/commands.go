@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/telemetry"
 )
 
 // Execute implements [sandbox.Environment].
@@ -23,13 +24,18 @@ func (n *Node) Start(ctx context.Context, handle sandbox.Handle, command sandbox
 	if err := s.spec.CheckEgress(command); err != nil {
 		return sandbox.Attachment{}, err
 	}
+	s.log.DebugContext(ctx, "command", "command", command.ID)
+	telemetry.Note(ctx, "sandbox_id", handle.EnvironmentID)
+	telemetry.Note(ctx, "command_id", command.ID)
 	return s.commands.submit(ctx, command, func() (added terms, err error) {
 		if command.Exclusive() {
 			added.release, err = s.processes.exclude()
 		} else if command.Cell != nil {
 			var c *cellContext
 			c, err = s.admitCell(*command.Cell)
-			added.runCell = func(e *execution, command sandbox.Command) (sandbox.Result, error) { return s.runCell(c, e, command) }
+			added.runCell = func(e *execution, command sandbox.Command) (sandbox.Result, error) {
+				return s.counted(s.runCell(c, e, command))
+			}
 		}
 		return added, err
 	})

@@ -26,7 +26,12 @@ func (n *Node) checkEgress(spec sandbox.Spec) error {
 func (s *instance) newProxy(policy egress.Policy) (*egress.Evaluator, error) {
 	options := s.node.config.EgressOptions
 	options.Log = s.log.With("run", s.spec.RunID)
-	options.OnDecision = func(ctx context.Context, d egress.Decision) { ctx.Value(grantKey{}).(*grant).note(d) }
+	options.OnDecision = func(ctx context.Context, d egress.Decision) {
+		if d.Outcome == egress.Refused {
+			s.node.metrics.egressRefusals.WithLabelValues(string(d.Reason)).Inc()
+		}
+		ctx.Value(grantKey{}).(*grant).note(d)
+	}
 	return egress.New(policy, options)
 }
 

@@ -53,6 +53,8 @@ type instance struct {
 	// lastUsed is the link through which the latest command ran, which may have closed.
 	lastUsed atomic.Pointer[guestlink.Link]
 
+	// busy is the time that commands and cells have run, in nanoseconds.
+	busy atomic.Int64
 	// rebooted is set until a result has reported it.
 	rebooted atomic.Bool
 	// proxy is set by the start.
@@ -161,6 +163,7 @@ func (s *instance) awaitStart(ctx context.Context) error {
 // suspectEscape raises the alert, and ends the sandbox.
 func (s *instance) suspectEscape(evidence string) error {
 	s.log.Error("sandbox escape suspected", "alert", sandbox.ErrEscapeSuspected, "evidence", evidence)
+	s.node.metrics.escapes.Inc()
 	s.fail("was destroyed because " + evidence)
 	return sandbox.ErrEscapeSuspected.Errorf("%s, so the sandbox %s was destroyed", evidence, s.handle.EnvironmentID)
 }
@@ -170,10 +173,14 @@ func (s *instance) serve() {
 	expiry := time.AfterFunc(time.Until(s.handle.ExpiresAt), s.expire)
 	defer expiry.Stop()
 
-	if s.startErr = s.start(); s.startErr == nil {
+	born := time.Now()
+	s.startErr = s.start()
+	s.node.metrics.countStart(s, time.Since(born))
+	if s.startErr == nil {
 		s.activity.done()
 		close(s.started)
 		s.runQueue()
+		s.node.metrics.countLife(time.Duration(s.busy.Load()), time.Since(born))
 	} else {
 		// Whoever waits learns of the failure only once the id is free to try again.
 		defer close(s.started)
@@ -198,7 +205,7 @@ func (s *instance) runQueue() {
 		case <-s.commands.ready:
 			if e := s.commands.next(); e != nil {
 				if command, ok := e.claim(); ok {
-					e.finish(s.run(e, command))
+					e.finish(s.counted(s.run(e, command)))
 				}
 			}
 		case <-guestLost:

@@ -16,6 +16,7 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -24,6 +25,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/node/pool"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/sandbox/spool"
+	"github.com/glovebox-sh/glovebox/internal/telemetry"
 )
 
 // memoryOfEndings is how long the id of a sandbox that has ended stays refused,
@@ -59,6 +61,7 @@ type Node struct {
 	pool      *pool.Pool
 	results   *retention
 	audit     *spool.Spool
+	metrics   *metrics
 
 	mu        sync.Mutex
 	draining  bool
@@ -76,11 +79,10 @@ var _ sandbox.Node = (*Node)(nil)
 // New returns a node. Call [Node.Shutdown] to end it.
 func New(config Config) *Node {
 	admission := newAdmission(config.Capacity, config.Host)
-	return &Node{
+	n := &Node{
 		Images:        config.Images,
 		config:        config,
 		admission:     admission,
-		pool:          pool.New(pool.Config{Pool: config.Pool, Admit: admission.admit, Boots: max(2, runtime.GOMAXPROCS(0)/2), Log: config.Log}),
 		results:       newRetention(retainedBytes),
 		instances:     map[string]*instance{},
 		ended:         map[string]error{},
@@ -88,6 +90,12 @@ func New(config Config) *Node {
 		volumeHolders: map[string]*instance{},
 		volumeLocks:   map[string]chan struct{}{},
 	}
+	n.metrics = newMetrics(n)
+	n.pool = pool.New(pool.Config{
+		Pool: config.Pool, Admit: admission.admit, Boots: max(2, runtime.GOMAXPROCS(0)/2), Log: config.Log,
+		RemovalFailed: func(err error, failures int) { n.reportFailedRemoval(config.Log, err, failures) },
+	})
+	return n
 }
 
 // Describe implements [sandbox.Node].
@@ -112,6 +120,7 @@ func (n *Node) driverOf(mechanism sandbox.Mechanism) (driver.Driver, error) {
 // Provision implements [sandbox.Environment]. If ctx ends, the sandbox goes on
 // starting, for the caller to provision again or to destroy.
 func (n *Node) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Handle, error) {
+	telemetry.Note(ctx, "sandbox_id", spec.EnvironmentID)
 	chosen, err := n.driverOf(spec.Mechanism)
 	if err == nil {
 		err = n.check(spec, chosen)
@@ -144,6 +153,8 @@ func (n *Node) Provision(ctx context.Context, spec sandbox.Spec) (sandbox.Handle
 	if err := s.gone(); err != nil {
 		return sandbox.Handle{}, err
 	}
+	s.log.DebugContext(ctx, "provisioned", "pool_hit", s.poolHit)
+	telemetry.Note(ctx, "pool_hit", strconv.FormatBool(s.poolHit))
 	handle := s.handle
 	handle.VolumeReused, handle.PoolHit = s.volumeReused, s.poolHit
 	return handle, nil

@@ -47,6 +47,10 @@ func (s *instance) runProcess(p *process, spec sandbox.Process, talk talker) {
 func (s *instance) endProcess(p *process, outcome guestlink.Outcome, lingering bool) {
 	if end := p.end(outcome, lingering); end != nil {
 		s.audit.EndProcess(p.id, *end)
+		// An interpreter's kill is counted with its cell.
+		if p.describe().Kind == sandbox.KindProgram {
+			s.node.metrics.countKill(end.KilledBy)
+		}
 	}
 }
 

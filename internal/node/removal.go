@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -32,11 +33,23 @@ func (s *instance) removeMachine() error {
 
 func (s *instance) reportFailedRemoval(err error) error {
 	s.failedRemovals++
-	driver.LogFailedRemoval(s.log, err, s.failedRemovals)
+	s.node.reportFailedRemoval(s.log, err, s.failedRemovals)
 	if errors.Is(err, driver.ErrSurvivor) {
 		return s.suspectEscape("a process survived destroy")
 	}
 	return sandbox.AsError(fmt.Sprintf("removing the sandbox %s", s.handle.EnvironmentID), err)
+}
+
+// failuresBeforeAlert is how often a removal fails before the operator is called.
+const failuresBeforeAlert = 3
+
+// reportFailedRemoval tells the operator of a machine that has failed to go so many times.
+func (n *Node) reportFailedRemoval(log *slog.Logger, err error, failures int) {
+	n.metrics.failed.Inc()
+	if failures >= failuresBeforeAlert {
+		log = log.With("alert", "RemovalFailed")
+	}
+	log.Error("the sandbox could not be removed", "error", err, "failures", failures)
 }
 
 // removeLater keeps trying to remove the sandbox. One that expired, crashed or

@@ -212,6 +212,8 @@ func (v stubVolume) Exhausted() ([]sandbox.DiskResource, error) {
 	return v.machine.now().exhausted, nil
 }
 
+func (v stubVolume) Used(context.Context) (_, _ int64, _ error) { return 0, 0, nil }
+
 func (v stubVolume) Polled() []sandbox.DiskResource { return nil }
 
 func (v stubVolume) Reused() bool { return v.machine.driver.reusesVolumes }

@@ -43,6 +43,9 @@ func (n *Node) Reap(ctx context.Context, sandboxID string) error {
 	if s == nil {
 		return nil
 	}
+	if s.ending() == nil {
+		n.metrics.orphans.Inc()
+	}
 	s.end(sandbox.KilledCancelled, "was destroyed because it had no current lease")
 	return s.awaitRemoval(ctx)
 }

@@ -16,6 +16,7 @@ type Node interface {
 	Workspaces
 	Images
 	Supervision
+	Meters
 
 	// Describe says what the node can enforce with a mechanism or, given none, with
 	// its default. One that it doesn't offer is [ErrRejected].

@@ -18,6 +18,11 @@ const (
 	KilledShutdown    KillReason = "SERVICE_SHUTDOWN"
 )
 
+// KillReasons returns them all.
+func KillReasons() []KillReason {
+	return []KillReason{KilledTimeout, KilledMemory, KilledOutputLimit, KilledPIDs, KilledDisk, KilledCancelled, KilledExpired, KilledShutdown}
+}
+
 // Result is what became of a command.
 type Result struct {
 	// ExitCode is nil exactly when KilledBy is set. It is 128+n for a signal

@@ -38,7 +38,7 @@
 
 {{/* Only what a node reads, since a change restarts it and ends its sandboxes. */}}
 {{- define "glovebox.nodeSettings" -}}
-{{- $settings := pick (include "glovebox.commonSettings" . | fromYaml) "deployment_mode" "auth_mode" "oidc" "mechanism" "data_dir" "kubernetes" "ceilings" "capacity" "pool" "egress" -}}
+{{- $settings := pick (include "glovebox.commonSettings" . | fromYaml) "deployment_mode" "auth_mode" "oidc" "mechanism" "data_dir" "kubernetes" "ceilings" "capacity" "pool" "egress" "telemetry" -}}
 {{- $node := dict "listen" ":7071" "reaper_interval" .Values.node.reaperInterval
       "tls" (dict "certificate_file" "/etc/glovebox/internal/node.crt" "key_file" "/etc/glovebox/internal/node.key")
       "credential_file" "/etc/glovebox/internal/credential" "control_ca_file" "/etc/glovebox/internal/ca.crt"

@@ -18,6 +18,8 @@ type change struct {
 	Record
 	queries store.Queries
 	events  []store.Event
+	// deletion, if set, is the reason for one.
+	deletion string
 }
 
 // change reads a record under its tenant's lock, and stores and returns what edit makes of it.
@@ -43,6 +45,9 @@ func (s *Service) change(ctx context.Context, tenant, id string, edit func(*chan
 	})
 	if err != nil {
 		return Record{}, err
+	}
+	if c.deletion != "" {
+		s.deletions.WithLabelValues(c.deletion).Inc()
 	}
 	return c.Record, nil
 }

@@ -42,27 +42,35 @@ func (s *Service) Delete(ctx context.Context, caller auth.Principal, id string) 
 	}
 	h := s.newHold(caller.Tenant, id)
 	if err := h.take(ctx, func(c *change) error {
-		c.noteDeletion(caller, "request")
+		c.noteDeletion(caller, byRequest)
 		return checkVisible(caller, c.Record, id)
 	}); err != nil {
 		return err
 	}
 	if err := h.erase(ctx); err != nil {
-		s.config.Log.Warn("a deleted artifact is left to be swept", "tenant", caller.Tenant, "artifact", id, "error", err)
+		s.config.Log.WarnContext(ctx, "a deleted artifact is left to be swept", "tenant", caller.Tenant, "artifact", id, "error", err)
 	}
 	return nil
 }
 
+// Why an artifact is deleted.
+const (
+	byRequest        = "request"
+	byRetention      = "retention"
+	withConversation = "conversation"
+)
+
 func (c *change) noteDeletion(actor auth.Principal, reason string) {
+	c.deletion = reason
 	c.note(actor, "artifact.deleted", map[string]any{"reason": reason, "size_bytes": c.SizeBytes})
 }
 
 // noteExpiry tells of an expired record's end, unless callers never had it or have been told.
 func (c *change) noteExpiry() {
 	if c.Stored && c.Claimed {
-		c.noteDeletion(auth.Principal{}, "conversation")
+		c.noteDeletion(auth.Principal{}, withConversation)
 	} else if c.Stored {
-		c.noteDeletion(auth.Principal{}, "retention")
+		c.noteDeletion(auth.Principal{}, byRetention)
 	}
 }
 

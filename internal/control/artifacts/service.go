@@ -12,6 +12,9 @@ import (
 	"errors"
 	"log/slog"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
 	"github.com/glovebox-sh/glovebox/internal/artifact"
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/control/audit"
@@ -29,13 +32,26 @@ type Config struct {
 	Settings       config.Artifacts
 	BytesPerTenant sandbox.Bytes
 	Log            *slog.Logger
+	// Registry may be nil.
+	Registry prometheus.Registerer
 }
 
 // Service is safe for concurrent use. It keeps nothing that another replica needs.
-type Service struct{ config Config }
+type Service struct {
+	config    Config
+	deletions *prometheus.CounterVec
+}
 
 // New returns the service. Its owner must call [Service.Sweep] at intervals.
-func New(config Config) *Service { return &Service{config: config} }
+func New(config Config) *Service {
+	deletions := promauto.With(config.Registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "glovebox_artifact_deletions_total", Help: "Artifacts that this replica has deleted.",
+	}, []string{"reason"})
+	for _, reason := range []string{byRequest, byRetention, withConversation} {
+		deletions.WithLabelValues(reason)
+	}
+	return &Service{config: config, deletions: deletions}
+}
 
 // Record is what is known of an artifact.
 type Record = store.Artifact
@@ -72,14 +88,15 @@ func expired(record Record) bool {
 type Filter struct {
 	RunID, ConversationID string
 	Origin                artifact.Origin
+	NewestFirst           bool
 }
 
-// List returns a page of the caller's artifacts, oldest first.
+// List returns a page of the caller's artifacts, oldest first unless the filter says otherwise.
 func (s *Service) List(ctx context.Context, caller auth.Principal, filter Filter, page store.Page) ([]Record, error) {
 	if err := caller.Require(auth.ArtifactRead); err != nil {
 		return nil, err
 	}
-	where := store.ArtifactFilter{Tenant: caller.Tenant, RunID: filter.RunID, ConversationID: filter.ConversationID, Origin: filter.Origin}
+	where := store.ArtifactFilter{Tenant: caller.Tenant, RunID: filter.RunID, ConversationID: filter.ConversationID, Origin: filter.Origin, NewestFirst: filter.NewestFirst}
 	if !caller.SeesAllOwners() {
 		where.Owner = caller.Owner
 	}

@@ -183,6 +183,6 @@ func (w writer) abandon(ctx context.Context, h *hold) {
 		err = h.erase(ctx)
 	}
 	if err != nil && !errors.Is(err, errHoldLost) {
-		w.service.config.Log.Warn("an unfinished artifact is left to be swept", "tenant", h.tenant, "artifact", h.id, "error", err)
+		w.service.config.Log.WarnContext(ctx, "an unfinished artifact is left to be swept", "tenant", h.tenant, "artifact", h.id, "error", err)
 	}
 }

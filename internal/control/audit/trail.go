@@ -13,6 +13,11 @@ import (
 )
 
 const (
+	// Events that the database has refused are held in memory, within these bounds.
+	maxHeld       = 10_000
+	heldFor       = time.Hour
+	retryInterval = time.Second
+
 	// eventsLock is taken for form's sake: appending has a lock of its own.
 	eventsLock   = "events"
 	maxBatch     = 256
@@ -45,8 +50,8 @@ func NewTrail(db *store.Store, log *slog.Logger) *Trail {
 func (t *Trail) Note(event store.Event) { t.enqueue(event) }
 
 // Record returns once an event is stored, so that nothing is acknowledged that
-// the trail could lose. If the database refuses, the operator's log gets the
-// event instead: what it tells of has happened, and the caller needs the outcome.
+// the trail could lose. If the database refuses, it returns all the same, since what the
+// event tells of has happened. The operator's log then gets it, and it is tried again.
 func (t *Trail) Record(event store.Event) {
 	select {
 	case <-t.enqueue(event):
@@ -70,30 +75,51 @@ func (t *Trail) Close() {
 }
 
 func (t *Trail) write() {
+	// refused holds batches that the database has yet to take, oldest first.
+	var refused []heldBatch
+	var retry <-chan time.Time
 	for {
+		if len(refused) > 0 && retry == nil {
+			retry = time.After(retryInterval)
+		}
 		select {
 		case first := <-t.waiting:
 			batch := []entry{first}
 			for len(batch) < maxBatch && len(t.waiting) > 0 {
 				batch = append(batch, <-t.waiting)
 			}
-			t.commit(batch)
+			refused = t.commit(batch, refused)
+		case <-retry:
+			refused, retry = t.catchUp(refused), nil
 		case <-t.closing:
 			if len(t.waiting) == 0 {
+				t.catchUp(refused)
 				return
 			}
 		}
 	}
 }
 
-func (t *Trail) commit(batch []entry) {
-	events := make([]store.Event, len(batch))
-	for i, e := range batch {
-		events[i] = e.event
-	}
+type heldBatch struct {
+	events []store.Event
+	since  time.Time
+}
+
+func (t *Trail) store(events []store.Event) error {
 	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
 	defer cancel()
-	err := t.db.Update(ctx, eventsLock, func(q store.Queries) error { return q.AppendEvents(ctx, events...) })
+	return t.db.Update(ctx, eventsLock, func(q store.Queries) error { return q.AppendEvents(ctx, events...) })
+}
+
+// commit returns what is then left to be stored.
+func (t *Trail) commit(batch []entry, refused []heldBatch) []heldBatch {
+	events := make([]store.Event, len(batch))
+	for i, e := range batch {
+		if events[i] = e.event; e.event.At.IsZero() {
+			events[i].At = store.Now()
+		}
+	}
+	err := t.store(events)
 	for _, e := range batch {
 		if err != nil {
 			t.log.Error("an audit event could not be stored", "error", err, "type", e.event.Type, "tenant", e.event.Tenant,
@@ -101,4 +127,26 @@ func (t *Trail) commit(batch []entry) {
 		}
 		close(e.written)
 	}
+	if err == nil {
+		return t.catchUp(refused)
+	}
+	held := 0
+	for _, earlier := range refused {
+		held += len(earlier.events)
+	}
+	if held < maxHeld {
+		refused = append(refused, heldBatch{events, time.Now()})
+	}
+	return refused
+}
+
+// catchUp stores batches until one is refused again. That one goes to the back, lest
+// it be one that can never be stored.
+func (t *Trail) catchUp(refused []heldBatch) []heldBatch {
+	for ; len(refused) > 0; refused = refused[1:] {
+		if first := refused[0]; time.Since(first.since) < heldFor && t.store(first.events) != nil {
+			return append(refused[1:], first)
+		}
+	}
+	return nil
 }

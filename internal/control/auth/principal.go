@@ -54,12 +54,16 @@ const (
 	// CatalogRead and CatalogWrite cover classes, policies, configurations and images.
 	CatalogRead  Scope = "catalog.read"
 	CatalogWrite Scope = "catalog.write"
+	// MetricsRead reads /metrics, in the operator's tenant alone.
+	MetricsRead Scope = "metrics.read"
 	// Admin includes every other scope, manages keys, and sees every owner's sandboxes.
 	Admin Scope = "admin"
 )
 
 // Scopes returns every scope.
-func Scopes() []Scope { return append(DefaultScopes(), ApprovalDecide, CatalogWrite, Admin) }
+func Scopes() []Scope {
+	return append(DefaultScopes(), ApprovalDecide, CatalogWrite, MetricsRead, Admin)
+}
 
 // DefaultScopes returns what it takes to use sandboxes.
 func DefaultScopes() []Scope {

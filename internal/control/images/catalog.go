@@ -97,6 +97,11 @@ func (c *Catalog) Remove(ctx context.Context, node sandbox.Images, ref string) e
 	return explain(ctx, "removing the image", err)
 }
 
+// WhileUnchanged holds off every change while use runs. It names, within the catalog's directory, all that must be kept.
+func (c *Catalog) WhileUnchanged(ctx context.Context, use func(index, blobs string) error) error {
+	return c.locked(ctx, func([]Entry) error { return use(indexFile, imagesDir) })
+}
+
 // sweep deletes the blobs of every image that the index doesn't hold. The
 // caller has the catalog's lock.
 func (c *Catalog) sweep() error {

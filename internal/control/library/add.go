@@ -186,6 +186,6 @@ func (a *arrival) cleanUp(ctx context.Context) {
 		err = a.purgeChunks(ctx, a.image.ID)
 	}
 	if err != nil {
-		a.log.Warn("an unfinished image is left for the next sweep", "tenant", a.caller.Tenant, "error", err)
+		a.log.WarnContext(ctx, "an unfinished image is left for the next sweep", "tenant", a.caller.Tenant, "error", err)
 	}
 }

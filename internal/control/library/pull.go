@@ -47,7 +47,7 @@ func (l *Library) auditor(caller auth.Principal, ref string) func(context.Contex
 		defer cancel()
 		event := caller.Event("image.egress", map[string]any{"name": ref, "host": d.Host, "port": d.Port, "outcome": d.Outcome, "reason": d.Reason})
 		if err := l.db.Update(ctx, store.CatalogLock(caller.Tenant), func(q store.Queries) error { return q.AppendEvents(ctx, event) }); err != nil {
-			l.log.Error("can't audit an egress decision", "tenant", caller.Tenant, "error", err)
+			l.log.ErrorContext(ctx, "can't audit an egress decision", "tenant", caller.Tenant, "error", err)
 		}
 	}
 }

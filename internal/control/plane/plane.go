@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/control/approvals"
 	"github.com/glovebox-sh/glovebox/internal/control/artifacts"
@@ -20,15 +22,18 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/catalog"
 	"github.com/glovebox-sh/glovebox/internal/control/environment"
+	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/control/fleet"
 	"github.com/glovebox-sh/glovebox/internal/control/images"
 	"github.com/glovebox-sh/glovebox/internal/control/leases"
 	"github.com/glovebox-sh/glovebox/internal/control/library"
+	"github.com/glovebox-sh/glovebox/internal/control/metrics"
 	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
 	"github.com/glovebox-sh/glovebox/internal/control/secret"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 	"github.com/glovebox-sh/glovebox/internal/control/tools"
 	"github.com/glovebox-sh/glovebox/internal/datadir"
+	"github.com/glovebox-sh/glovebox/internal/telemetry/export"
 	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
 )
 
@@ -58,6 +63,9 @@ type Plane struct {
 	Artifacts     *artifacts.Service
 	Approvals     *approvals.Service
 	Tools         *tools.Pipeline
+	Metrics       *metrics.Service
+	// Registry is for the front doors' own metrics.
+	Registry *prometheus.Registry
 
 	config      Config
 	trail       *audit.Trail
@@ -92,7 +100,7 @@ func OpenStore(ctx context.Context, settings *config.Settings, data datadir.Dir)
 
 // Open starts a replica.
 func Open(ctx context.Context, c Config) (_ *Plane, err error) {
-	p := &Plane{config: c, credentials: map[string]nodewire.Credential{}}
+	p := &Plane{Registry: export.Runtime(), config: c, credentials: map[string]nodewire.Credential{}}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, p.Close())
@@ -148,7 +156,8 @@ func (p *Plane) openServices(ctx context.Context) (err error) {
 		return err
 	}
 	p.Artifacts = artifacts.New(artifacts.Config{
-		Store: p.Store, Objects: objects, Trail: p.trail, Settings: settings.Artifacts, BytesPerTenant: settings.Quota.ArtifactBytesPerTenant, Log: log,
+		Store: p.Store, Objects: objects, Trail: p.trail, Settings: settings.Artifacts, BytesPerTenant: settings.Quota.ArtifactBytesPerTenant,
+		Log: log, Registry: p.Registry,
 	})
 	if p.Approvals, err = p.openApprovals(ctx); err != nil {
 		return err
@@ -156,6 +165,12 @@ func (p *Plane) openServices(ctx context.Context) (err error) {
 	p.Tools = tools.New(tools.Config{
 		Store: p.Store, Trail: p.trail, Catalog: p.Catalog, Sandboxes: p.Sandboxes, Artifacts: p.Artifacts, Approvals: p.Approvals, Log: log,
 	})
+	p.Metrics = &metrics.Service{Own: p.Registry, Store: p.Store, Nodes: p.nodes, Tenant: settings.Telemetry.MetricsTenant, Log: log}
+	if settings.AuthMode == config.DevAuth {
+		p.Metrics.Tenant = auth.LocalTenant
+	} else if p.Metrics.Tenant != "" {
+		return settings.Blame("telemetry.metrics_tenant", fault.CheckName("telemetry.metrics_tenant", p.Metrics.Tenant))
+	}
 	return nil
 }
 

@@ -62,7 +62,7 @@ func (s *Service) follow(ctx context.Context, changes ...*Change) {
 		}
 	}
 	if err := stopping.Wait(); err != nil {
-		s.config.Log.Warn("a node has yet to remove what has ended", "error", err)
+		s.config.Log.WarnContext(ctx, "a node has yet to remove what has ended", "error", err)
 	}
 }
 

@@ -21,6 +21,9 @@ func (e *Execution) conclude(result sandbox.Result) Result {
 		collectErr = s.config.Trail.Collect(ctx, record.NodeID, e.box.node)
 	}
 	details := map[string]any{"exit_code": result.ExitCode, "duration_ms": result.Duration.Milliseconds(), "files_changed": len(result.FilesChanged)}
+	if len(result.FilesChanged) > 0 {
+		details["changes"] = auditedChanges(result.FilesChanged)
+	}
 	if result.KilledBy != "" {
 		details["killed_by"] = result.KilledBy
 	}
@@ -40,9 +43,25 @@ func (e *Execution) conclude(result sandbox.Result) Result {
 		_, endErr = s.endIf(ctx, record, because(EndShutdown))
 	}
 	if err := cmp.Or(collectErr, resetErr, endErr); err != nil {
-		s.config.Log.Warn("can't record all that follows from a command", "sandbox", record.ID, "command", e.CommandID, "error", err)
+		s.config.Log.WarnContext(ctx, "can't record all that follows from a command", "sandbox", record.ID, "command", e.CommandID, "error", err)
 	}
 	return Result{Result: result, Reset: reset}
+}
+
+// An event names only the first few of a command's changed files.
+const (
+	maxAuditedChanges     = 20
+	maxAuditedChangeBytes = 4 << 10
+)
+
+func auditedChanges(changes []sandbox.FileChange) []map[string]any {
+	first, room := []map[string]any{}, maxAuditedChangeBytes
+	for _, change := range changes[:min(len(changes), maxAuditedChanges)] {
+		if room -= len(change.Path); room >= 0 {
+			first = append(first, map[string]any{"path": change.Path, "change": change.Change})
+		}
+	}
+	return first
 }
 
 func (e *Execution) recordEnd(details map[string]any) {

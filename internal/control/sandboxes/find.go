@@ -180,7 +180,7 @@ func (s *Service) learn(ctx context.Context, record Record, err error) error {
 	why, escaped := vanished, errors.Is(err, sandbox.ErrEscapeSuspected)
 	if escaped {
 		why = because(EndEscapeSuspected)
-		s.config.Log.Error("sandbox escape suspected", "alert", sandbox.ErrEscapeSuspected, "sandbox", record.ID, "tenant", record.Tenant, "error", err)
+		s.config.Log.ErrorContext(ctx, "sandbox escape suspected", "alert", sandbox.ErrEscapeSuspected, "sandbox", record.ID, "tenant", record.Tenant, "error", err)
 	} else if !errors.Is(err, sandbox.ErrGone) {
 		return err
 	}

@@ -38,7 +38,7 @@ func (s *Service) start(ctx context.Context, record Record, variables map[string
 		handle, failure := s.provision(ctx, box, variables)
 		var next string
 		if failure != nil {
-			s.config.Log.Warn("a node did not start a sandbox", "node", attempt.NodeID, "sandbox", attempt.ID, "error", failure)
+			s.config.Log.WarnContext(ctx, "a node did not start a sandbox", "node", attempt.NodeID, "sandbox", attempt.ID, "error", failure)
 			refused = append(refused, attempt.NodeID)
 			next = s.nextNode(box, refused, failure)
 			// While one node may take it later, the refusal isn't final.

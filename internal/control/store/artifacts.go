@@ -95,17 +95,37 @@ func (q Queries) ArtifactUsage(ctx context.Context, tenant string) (int64, error
 	return bytes, err
 }
 
+// Charge is what one tenant's artifacts take of its quota.
+type Charge struct {
+	Tenant string
+	Bytes  int64
+}
+
+// LargestArtifactUsage returns the charges of up to so many tenants.
+func (q Queries) LargestArtifactUsage(ctx context.Context, most int) ([]Charge, error) {
+	return all(ctx, q, func(c *Charge) []any { return []any{&c.Tenant, &c.Bytes} },
+		`SELECT tenant, charged_bytes FROM artifact_usage ORDER BY charged_bytes DESC, tenant LIMIT $1`, most)
+}
+
 // ArtifactFilter picks among a tenant's artifacts. The other fields narrow the list, if they are set.
 type ArtifactFilter struct {
 	Tenant, Owner         string
 	RunID, ConversationID string
 	Origin                artifact.Origin
+	NewestFirst           bool
 }
 
 // LiveArtifacts returns a page of the artifacts that are stored and haven't expired, by id.
 func (q Queries) LiveArtifacts(ctx context.Context, filter ArtifactFilter, now time.Time, page Page) ([]Artifact, error) {
 	var where conditions
-	where.add(`tenant = %s AND id > %s AND stored AND (expires_at = 0 OR expires_at > %s)`, filter.Tenant, page.After, stamp(now))
+	where.add(`tenant = %s AND stored AND (expires_at = 0 OR expires_at > %s)`, filter.Tenant, stamp(now))
+	past, order := `id > %s`, `id`
+	if filter.NewestFirst {
+		past, order = `id < %s`, `id DESC`
+	}
+	if page.After != "" || !filter.NewestFirst {
+		where.add(past, page.After)
+	}
 	// SQLite can't tell which index is the narrowest, so only the first filter is left able to use one.
 	comparison := ` = %s`
 	for _, by := range [][2]string{{"run_id", filter.RunID}, {"conversation_id", filter.ConversationID}, {"origin", string(filter.Origin)}, {"owner", filter.Owner}} {
@@ -114,7 +134,7 @@ func (q Queries) LiveArtifacts(ctx context.Context, filter ArtifactFilter, now t
 			comparison = ` || '' = %s`
 		}
 	}
-	return all(ctx, q, (*Artifact).fields, fmt.Sprintf(`SELECT %s FROM artifacts WHERE %s ORDER BY id LIMIT %d`, artifactColumns, where, page.Limit), where.args...)
+	return all(ctx, q, (*Artifact).fields, fmt.Sprintf(`SELECT %s FROM artifacts WHERE %s ORDER BY %s LIMIT %d`, artifactColumns, where, order, page.Limit), where.args...)
 }
 
 // ExpiredArtifacts returns some of the records whose retention or hold is over, the earliest first.

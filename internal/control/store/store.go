@@ -57,21 +57,22 @@ func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 	} else if !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
-	open := func(options string, connections int) *sql.DB {
-		source := url.URL{Scheme: "file", Path: filepath.ToSlash(path), RawQuery: "_pragma=busy_timeout(10000)&" + options}
-		db := sql.OpenDB(sqliteConnector{source.String()})
-		db.SetMaxOpenConns(connections)
-		db.SetMaxIdleConns(connections)
-		return db
-	}
 	s := newStore(
-		open("_pragma=query_only(1)", 4),
-		open("_pragma=journal_mode(wal)&_pragma=synchronous(full)&_pragma=foreign_keys(1)&_txlock=immediate", 1),
+		connectSQLite(path, "_pragma=query_only(1)", 4),
+		connectSQLite(path, "_pragma=journal_mode(wal)&_pragma=synchronous(full)&_pragma=foreign_keys(1)&_txlock=immediate", 1),
 		goose.DialectSQLite3)
 	if err := s.migrate(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("can't open the database %q: %w", path, err), s.Close())
 	}
 	return s, nil
+}
+
+func connectSQLite(path, options string, connections int) *sql.DB {
+	source := url.URL{Scheme: "file", Path: filepath.ToSlash(path), RawQuery: "_pragma=busy_timeout(10000)&" + options}
+	db := sql.OpenDB(sqliteConnector{source.String()})
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
+	return db
 }
 
 // OpenPostgres connects to a database, and migrates it if need be. Replicas may

@@ -46,7 +46,7 @@ func (r *Running) store(ctx context.Context, name, extension, mediaType string, 
 	})
 	ref, err := writer.Write(ctx, artifact.Draft{Content: bytes.NewReader(data), Filename: name + "." + extension, MediaType: mediaType, Trust: artifact.Untrusted})
 	if err != nil {
-		r.call.config.Log.Warn("can't store a command's output", "sandbox", box.ID, "command", r.CommandID, "error", err)
+		r.call.config.Log.WarnContext(ctx, "can't store a command's output", "sandbox", box.ID, "command", r.CommandID, "error", err)
 	}
 	return ref, err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/glovebox-sh/glovebox/internal/control/approvals"
 	"github.com/glovebox-sh/glovebox/internal/control/artifacts"
@@ -17,6 +18,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/control/catalog"
 	"github.com/glovebox-sh/glovebox/internal/control/leases"
 	"github.com/glovebox-sh/glovebox/internal/control/library"
+	"github.com/glovebox-sh/glovebox/internal/control/metrics"
 	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 	"github.com/glovebox-sh/glovebox/internal/control/tools"
@@ -33,6 +35,9 @@ type Services struct {
 	Keys          *auth.Keys
 	Images        *library.Library
 	Catalog       *catalog.Catalog
+	Metrics       *metrics.Service
+	// Registry, which may be nil, takes the metrics of requests.
+	Registry prometheus.Registerer
 	// Store holds the operations of requests with an Idempotency-Key.
 	Store *store.Store
 	// Ready says why this replica should get no requests, if it shouldn't.
@@ -52,12 +57,16 @@ type api struct {
 	huma huma.API
 
 	requests, bodies *budget.Budget
+	metrics          requestMetrics
 }
 
 // New returns the handler of every route. It keeps only the pointers in services.
 func New(services Services) http.Handler {
 	useOurErrors()
-	a := &api{Services: services, mux: http.NewServeMux(), requests: budget.New(requestsPerTenant), bodies: budget.New(bodyBytesPerTenant)}
+	a := &api{
+		Services: services, mux: http.NewServeMux(), metrics: newRequestMetrics(services.Registry),
+		requests: budget.New(requestsPerTenant), bodies: budget.New(bodyBytesPerTenant),
+	}
 	a.huma = humago.New(a.mux, huma.Config{
 		OpenAPI:                      newDocument(),
 		Formats:                      map[string]huma.Format{jsonType: {Marshal: writeReply}},
@@ -66,6 +75,7 @@ func New(services Services) http.Handler {
 	})
 	a.addServiceRoutes()
 	a.addSandboxRoutes()
+	a.addUsageRoutes()
 	a.addCommandRoutes()
 	a.addProcessRoutes()
 	a.addCellRoutes()

@@ -51,6 +51,7 @@ type artifactQuery struct {
 	RunID          string `query:"run_id"`
 	ConversationID string `query:"conversation_id"`
 	Origin         string `query:"origin"`
+	Order          string `query:"order" enum:"oldest,newest" default:"oldest"`
 }
 
 type artifactClaim struct {
@@ -80,9 +81,9 @@ func (a *api) addArtifactRoutes() {
 		pattern: "POST " + artifactsPath, id: "uploadArtifact", summary: "Store bytes, or the file of a form, as an artifact", scope: auth.ArtifactWrite,
 		status: http.StatusCreated, document: documentArtifactUpload, sameBody: sameArtifact,
 	}, a.uploadArtifact)
-	handle(a, route{pattern: "GET " + artifactsPath, id: "listArtifacts", summary: "List artifacts, oldest first", scope: auth.ArtifactRead},
+	handle(a, route{pattern: "GET " + artifactsPath, id: "listArtifacts", summary: "List artifacts", scope: auth.ArtifactRead},
 		func(c *call, query *artifactQuery) (*reply[list[artifactRecord]], error) {
-			filter := artifacts.Filter{RunID: query.RunID, ConversationID: query.ConversationID, Origin: artifact.Origin(query.Origin)}
+			filter := artifacts.Filter{RunID: query.RunID, ConversationID: query.ConversationID, Origin: artifact.Origin(query.Origin), NewestFirst: query.Order == "newest"}
 			return paginate(query.Paging,
 				func(page store.Page) ([]artifacts.Record, error) { return a.Artifacts.List(c, c.caller, filter, page) },
 				func(r artifacts.Record) string { return r.ID }, presentArtifact)

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"log/slog"
@@ -14,6 +15,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/control/budget"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/control/idempotency"
+	"github.com/glovebox-sh/glovebox/internal/telemetry"
 )
 
 // call is one request, and its context.
@@ -48,27 +50,29 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-// serve gives a request its id, its deadlines and its line in the log.
+// serve gives a request its id, its deadlines and its telemetry.
 func (a *api) serve(w http.ResponseWriter, r *http.Request, answer func(*call)) {
 	c := &call{id: strings.ToLower(rand.Text()), writer: &responseWriter{ResponseWriter: w}, releaseBody: func() {}}
-	c.Context, c.log = context.WithValue(r.Context(), callKey{}, c), a.Log.With("request_id", c.id)
+	ctx, span := begin(r, c.id)
+	c.Context, c.log = context.WithValue(ctx, callKey{}, c), a.Log
 	c.request = r.WithContext(c.Context)
 	body := &patientBody{ReadCloser: r.Body, control: http.NewResponseController(w), ended: r.ContentLength == 0}
 	c.request.Body = body
 	defer body.abandon()
-	w.Header().Set("X-Request-Id", c.id)
+	w.Header().Set(telemetry.RequestIDHeader, c.id)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	defer func(began time.Time) {
+		status := cmp.Or(c.writer.status, http.StatusOK)
 		// The server's own log of a panic would be lost among those of failed handshakes.
 		if cause := recover(); cause != nil {
 			if cause != http.ErrAbortHandler { //nolint:errorlint // It is a panic's value.
-				c.log.Error("a request panicked", "route", c.request.Pattern, "panic", cause, "stack", string(debug.Stack()))
+				status = http.StatusInternalServerError
+				c.log.ErrorContext(c, "a request panicked", "route", c.request.Pattern, "panic", cause, "stack", string(debug.Stack()))
 			}
 			defer panic(http.ErrAbortHandler)
 		}
-		c.log.Debug("request", "method", r.Method, "route", c.request.Pattern, "status", c.writer.status,
-			"tenant", c.caller.Tenant, "owner", c.caller.Owner, "duration", time.Since(began))
+		a.observe(c, span, status, time.Since(began))
 	}(time.Now())
 	answer(c)
 }

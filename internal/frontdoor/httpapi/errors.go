@@ -83,7 +83,7 @@ func (c *call) public(err error) *fault.Error {
 func (c *call) errorReply(err error) *errorReply {
 	public := c.public(err)
 	if public.Cause != nil {
-		c.log.Error("a request failed", "route", c.request.Pattern, "error", public.Cause)
+		c.log.ErrorContext(c, "a request failed", "route", c.request.Pattern, "error", public.Cause)
 	}
 	reply := &errorReply{problem{Code: public.Code, Message: public.Message, Details: public.Details, RequestID: c.id}}
 	switch reply.GetStatus() {

@@ -55,7 +55,7 @@ func (a *api) idempotently(c *call, r route, operation *huma.Operation, next fun
 	}
 	if err != nil {
 		// A repeat then goes to the service, which still does nothing twice.
-		c.log.Error("can't record the outcome of a repeatable request", "error", err)
+		c.log.ErrorContext(c, "can't record the outcome of a repeatable request", "error", err)
 	}
 	return nil
 }

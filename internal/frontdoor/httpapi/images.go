@@ -136,7 +136,7 @@ func addOnce(c *call, add func(images.Progress) (library.Entry, error), progress
 	defer cancel()
 	headers := map[string]string{"Content-Type": jsonType, "Location": imageLocation(entry)}
 	if err := c.operation.Complete(ctx, store.Reply{Status: http.StatusCreated, Headers: headers, Body: body.String()}); err != nil {
-		c.log.Error("can't record the outcome of a repeatable request", "error", err)
+		c.log.ErrorContext(c, "can't record the outcome of a repeatable request", "error", err)
 	}
 	return added, nil
 }

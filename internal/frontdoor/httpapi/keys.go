@@ -11,7 +11,7 @@ import (
 type keyRequest struct {
 	Name      string       `json:"name,omitempty" doc:"A note for people, of up to 128 bytes."`
 	Owner     string       `json:"owner,omitempty" default:"default" doc:"Keys with the same owner share their sandboxes and conversations."`
-	Scopes    []auth.Scope `json:"scopes,omitempty" doc:"By default, all but approval.decide, catalog.write and admin."`
+	Scopes    []auth.Scope `json:"scopes,omitempty" doc:"By default, all but approval.decide, catalog.write, metrics.read and admin."`
 	ExpiresAt *time.Time   `json:"expires_at,omitempty" doc:"By default, never."`
 }
 

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"net/http"
 	"sync"
+
+	"github.com/glovebox-sh/glovebox/internal/telemetry/export"
 )
 
 // The only paths that need no credential.
@@ -11,6 +13,8 @@ const (
 	livePath  = "/health/live"
 	readyPath = "/health/ready"
 )
+
+const metricsPath = "/metrics"
 
 type health struct {
 	Status string `json:"status"`
@@ -27,13 +31,20 @@ func (a *api) addServiceRoutes() {
 		a.openResponses()
 		return json.Marshal(a.huma.OpenAPI())
 	})
-	a.mux.HandleFunc("GET /openapi.json", func(w http.ResponseWriter, r *http.Request) {
-		text, err := document()
+	a.addDocument("/openapi.json", jsonType, func(*call) ([]byte, error) { return document() })
+	a.addDocument(metricsPath, export.TextType, func(c *call) ([]byte, error) { return a.Metrics.Read(c, c.caller) })
+}
+
+// addDocument adds a route that has a format of its own, and so is not in the OpenAPI document.
+func (a *api) addDocument(path, mediaType string, read func(*call) ([]byte, error)) {
+	a.mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
+		c := callOf(r.Context())
+		text, err := read(c)
 		if err != nil {
-			callOf(r.Context()).fail(err)
+			c.fail(err)
 			return
 		}
-		w.Header().Set("Content-Type", jsonType)
+		w.Header().Set("Content-Type", mediaType)
 		_, _ = w.Write(text) // Only a client that has left fails to get it.
 	})
 }

@@ -5,7 +5,6 @@ package httpapi_test
 import (
 	"context"
 	"io"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/config"
 	"github.com/glovebox-sh/glovebox/internal/control/catalog"
 	"github.com/glovebox-sh/glovebox/internal/frontdoor/httpapi"
+	"github.com/glovebox-sh/glovebox/internal/telemetry"
 	"github.com/glovebox-sh/glovebox/test/rig/stores"
 )
 
@@ -29,7 +29,7 @@ func TestAClientThatLeavesIsNoFault(t *testing.T) {
 		t.Fatal(err)
 	}
 	var log strings.Builder
-	api := httpapi.New(httpapi.Services{Authenticator: catalogRig{}, Store: db, Catalog: service, Log: slog.New(slog.NewTextHandler(&log, nil))})
+	api := httpapi.New(httpapi.Services{Authenticator: catalogRig{}, Store: db, Catalog: service, Log: telemetry.NewLogger(&log, telemetry.Settings{})})
 	publish := func(w http.ResponseWriter) {
 		request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/v1/policies", strings.NewReader(`{"name": "a"}`))
 		request.Header.Set("Idempotency-Key", "once")

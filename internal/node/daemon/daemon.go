@@ -24,13 +24,16 @@ import (
 	"github.com/glovebox-sh/glovebox/internal/node/reaper"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/sandbox/fake"
+	"github.com/glovebox-sh/glovebox/internal/telemetry"
+	"github.com/glovebox-sh/glovebox/internal/telemetry/export"
 	"github.com/glovebox-sh/glovebox/internal/wire/nodewire"
 )
 
 // daemon is a node, and its ties to control.
 type daemon struct {
 	settings nodewire.Settings
-	log      *slog.Logger
+	// log is set by run.
+	log *slog.Logger
 	// judge is nil for a node without a reaper.
 	judge sandbox.Judge
 	// serve answers control until ctx ends, and calls shutdown before it returns.
@@ -65,6 +68,13 @@ func (d *daemon) run() error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	d.log = telemetry.NewLogger(os.Stderr, d.settings.Telemetry)
+	// Control has already chosen what to trace.
+	stopTracing, err := export.Traces(telemetry.Traces{Endpoint: d.settings.Telemetry.Traces.Endpoint, SamplePercent: 100}, "glovebox-node", d.log)
+	if err != nil {
+		return err
+	}
+	defer stopTracing()
 	data, err := datadir.Open(d.settings.DataDir)
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"os"
 	"strings"
@@ -18,8 +17,8 @@ import (
 func IsEmbedded(args []string) bool { return len(args) > 0 && strings.HasPrefix(args[0], "{") }
 
 // RunEmbedded runs a node for its parent, over the sockets that it inherited.
-func RunEmbedded(args []string, log *slog.Logger) error {
-	d := &daemon{log: log}
+func RunEmbedded(args []string) error {
+	d := new(daemon)
 	if json.Unmarshal([]byte(strings.Join(args, "")), &d.settings) != nil || d.settings.NodeID != "" && d.settings.ReaperInterval <= 0 {
 		return errors.New("these are not the settings that glovebox passes; install all four programs from one release")
 	}

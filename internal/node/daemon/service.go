@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"os"
 
@@ -19,7 +18,7 @@ import (
 
 // RunService runs the node that a settings file describes. A dataDir or an id
 // that is not empty wins over the file's.
-func RunService(configFile, dataDir, id string, log *slog.Logger) error {
+func RunService(configFile, dataDir, id string) error {
 	settings, err := loadService(configFile, id)
 	if err != nil {
 		return err
@@ -29,7 +28,7 @@ func RunService(configFile, dataDir, id string, log *slog.Logger) error {
 			return err
 		}
 	}
-	d := &daemon{settings: settings.ForNode(dataDir), log: log}
+	d := &daemon{settings: settings.ForNode(dataDir)}
 	d.settings.NodeID = settings.Node.ID
 	// The confined process has no environment, and may look like root, so it
 	// couldn't work out the default directory.

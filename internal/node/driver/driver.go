@@ -99,6 +99,9 @@ var ErrDiedStarting = sandbox.ErrUnavailable.Errorf("the sandbox's kernel stoppe
 // ErrNoRoom is the error of a Create that would have a spare wait for room.
 var ErrNoRoom = errors.New("there is no room for a spare")
 
+// RemovalRetryInterval is the pause after a [Machine.Remove] that failed.
+const RemovalRetryInterval = time.Minute
+
 // ErrSurvivor is the error of a Halt or Remove that left a process alive.
 var ErrSurvivor = errors.New("a process survived the sandbox")
 
@@ -119,6 +122,9 @@ type Volume interface {
 
 	// Exhausted lists what the volume has run out of.
 	Exhausted() ([]sandbox.DiskResource, error)
+
+	// Used measures what the files take of the quota. Rounding may make either negative.
+	Used(ctx context.Context) (bytes, inodes int64, err error)
 
 	// Polled lists the limits that no file system holds it to, where a command gets no ENOSPC.
 	Polled() []sandbox.DiskResource

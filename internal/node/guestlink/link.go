@@ -19,8 +19,8 @@ import (
 // Link is a session with one guest.
 type Link struct {
 	session *yamux.Session
-	// refreshing holds a token during a refresh, so that they take few streams.
-	refreshing chan struct{}
+	// asking holds a token during a question, so that they take few streams.
+	asking     chan struct{}
 	noLoopback bool
 	reserved   reservations
 }
@@ -33,7 +33,7 @@ func Open(ctx context.Context, conn io.ReadWriteCloser, syscalls []string) (*Lin
 		conn.Close()
 		return nil, err
 	}
-	link := &Link{session: session, refreshing: make(chan struct{}, 1)}
+	link := &Link{session: session, asking: make(chan struct{}, 1)}
 	stop := context.AfterFunc(ctx, link.Close)
 	err = link.greet(syscalls)
 	if !stop() {

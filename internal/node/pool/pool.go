@@ -33,6 +33,8 @@ type Config struct {
 	// Boots is how many spares may be starting at once.
 	Boots int
 	Log   *slog.Logger
+	// RemovalFailed is told of each failure to remove a spare, and how many that one has had.
+	RemovalFailed func(err error, failures int)
 }
 
 // Pool is safe for concurrent use.

@@ -190,7 +190,7 @@ func (s *Spare) remove() error {
 		}
 		if err := s.machine.Remove(); err != nil {
 			s.failures++
-			driver.LogFailedRemoval(s.pool.config.Log, err, s.failures)
+			s.pool.config.RemovalFailed(err, s.failures)
 			return err
 		}
 	}

@@ -183,6 +183,21 @@ func (v *Volume) Verify() error {
 // Exhausted lists what the volume has run out of.
 func (v *Volume) Exhausted() ([]sandbox.DiskResource, error) { return v.backing.exhausted(v) }
 
+// Used measures what the workspace takes of its quota.
+func (v *Volume) Used(ctx context.Context) (bytes, inodes int64, _ error) {
+	if d, walked := v.backing.(*directory); walked {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		err := d.measure(ctx, v)
+		return d.usage.Bytes, d.usage.Inodes, err
+	}
+	usage, err := statfs(v.mountPoint)
+	if err != nil {
+		return 0, 0, err
+	}
+	return v.quota.Bytes - freeBytes(usage), v.quota.Inodes - int64(usage.Ffree), nil
+}
+
 // Polled lists the limits that no file system holds the volume to.
 func (v *Volume) Polled() (polled []sandbox.DiskResource) {
 	d, isDirectory := v.backing.(*directory)

@@ -27,6 +27,7 @@ func TestBackground(t *testing.T, newFixture func(t *testing.T) EnvironmentFixtu
 		{"FileTool", backgroundTest.fileTool},
 		{"GrantsAreExclusive", backgroundTest.grantsAreExclusive},
 		{"LimitsAreShared", backgroundTest.limitsAreShared},
+		{"Usage", backgroundTest.usage},
 		{"CellsKeepState", backgroundTest.cellsKeepState},
 		{"CellsRecover", backgroundTest.cellsRecover},
 	} {

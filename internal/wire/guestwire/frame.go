@@ -39,6 +39,8 @@ const (
 	FrameSignal
 	// FrameResize holds a [TerminalSize].
 	FrameResize
+	// FrameUsage holds a [Usage], which is empty from the node.
+	FrameUsage
 )
 
 const (
@@ -102,7 +104,7 @@ func (t FrameType) checkSize(size int64) error {
 	if t == FrameRequest {
 		limit = maxRequestBytes
 	}
-	if t < FrameHello || t > FrameResize || size < 1 || size > limit {
+	if t < FrameHello || t > FrameUsage || size < 1 || size > limit {
 		return fmt.Errorf("a frame of type %d and %d bytes is outside the protocol", t, size)
 	}
 	return nil

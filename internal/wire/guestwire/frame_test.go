@@ -48,7 +48,7 @@ func TestFrameLimits(t *testing.T) {
 		{FrameRequest, 2 << 20, true},
 		{FrameRequest, 2<<20 + 1, false},
 		{FrameHello - 1, 1, false},
-		{FrameResize + 1, 1, false},
+		{FrameUsage + 1, 1, false},
 	} {
 		var sent bytes.Buffer
 		sendErr := NewStream(&sent).SendRaw(test.frameType, make([]byte, test.size))

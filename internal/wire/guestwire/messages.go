@@ -13,6 +13,7 @@
 //	      raw bytes           Sent, [HalfClose], and the stream's end if the client has gone
 //	node: BridgeConnection, and then the same, for the bridge's socket
 //	node: Refresh      guest: the stream's end
+//	node: Usage        guest: Usage
 //
 // In place of any answer the guest may send Refusal. A frame is a type byte, a
 // 32-bit big-endian length and a payload, which is raw for Stdout, Stderr,
@@ -133,6 +134,15 @@ type Result struct {
 type Refresh struct {
 	// Path is absolute.
 	Path string `cbor:"path"`
+}
+
+// Usage is what all that runs in the sandbox takes of its limits.
+type Usage struct {
+	MemoryBytes    int64 `cbor:"memory_bytes"`
+	Tasks          int64 `cbor:"tasks"`
+	TemporaryBytes int64 `cbor:"temporary_bytes"`
+	// CPUMicroseconds counts from the guest's start, and includes its own.
+	CPUMicroseconds int64 `cbor:"cpu_microseconds"`
 }
 
 // Refusal says why the guest did not do what was asked.

@@ -20,7 +20,7 @@ var _ sandbox.Node = (*Client)(nil)
 
 // NewClient returns a client of the node at url. The HTTP client must speak HTTP/2.
 func NewClient(httpClient connect.HTTPClient, url string) *Client {
-	return &Client{http: httpClient, url: url, options: connect.WithClientOptions(
+	return &Client{http: forwarding{httpClient}, url: url, options: connect.WithClientOptions(
 		connect.WithCodec(newCodec()),
 		connect.WithReadMaxBytes(maxReplyBytes),
 		connect.WithSendMaxBytes(maxRequestBytes),

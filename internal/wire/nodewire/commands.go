@@ -7,6 +7,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/telemetry"
 )
 
 // An attachment is one stream of replies, and hanging up detaches.
@@ -120,6 +121,7 @@ func serveAttachment[Request any](s *server, procedure string, open func(context
 		if err := cmp.Or(ctx.Err(), err); err != nil {
 			return encodeError(err)
 		}
+		telemetry.Note(ctx, "killed_by", string(result.KilledBy))
 		result.Stdout, result.Stderr = nil, nil
 		return stream.Send(&attachmentReply{Result: &result})
 	}, s.options))

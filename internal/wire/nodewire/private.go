@@ -10,6 +10,7 @@ import (
 
 	"github.com/glovebox-sh/glovebox/egress"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
+	"github.com/glovebox-sh/glovebox/internal/telemetry"
 )
 
 // A node that control starts as its child talks over one inherited socket. The
@@ -36,6 +37,7 @@ type Settings struct {
 	Pool       sandbox.Pool        `json:"pool"`
 	Production sandbox.Production  `json:"production"`
 	Egress     Egress              `json:"egress"`
+	Telemetry  telemetry.Settings  `json:"telemetry"`
 	// NodeID is empty for a node that has no reaper and no persistent volumes.
 	NodeID         string           `json:"node_id"`
 	ReaperInterval sandbox.Duration `json:"reaper_interval"`

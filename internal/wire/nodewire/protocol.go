@@ -32,6 +32,8 @@ const (
 	expireCall       = service + "Expire"
 	deleteVolumeCall = service + "DeleteVolume"
 	auditCall        = service + "Audit"
+	usageCall        = service + "Usage"
+	metricsCall      = service + "Metrics"
 	resolveCall      = service + "Resolve"
 	statCall         = service + "Stat"
 	readCall         = service + "Read"

@@ -27,6 +27,7 @@ func NewHandler(node sandbox.Node) http.Handler {
 			connect.WithCodec(newCodec()),
 			connect.WithReadMaxBytes(maxRequestBytes),
 			connect.WithCompression("gzip", nil, nil),
+			connect.WithInterceptors(tracing{}),
 		),
 	}
 	serveUnary(s, describeCall, node.Describe)
@@ -45,6 +46,7 @@ func NewHandler(node sandbox.Node) http.Handler {
 	s.serveProcesses()
 	s.serveWorkspaces()
 	s.serveSupervision()
+	s.serveMeters()
 	return s.ServeMux
 }
 

@@ -127,6 +127,12 @@ func (c *Client) Exhausted() ([]sandbox.DiskResource, error) {
 	return answer.Exhausted, err
 }
 
+// Used implements [driver.Volume].
+func (c *Client) Used(ctx context.Context) (bytes, inodes int64, _ error) {
+	answer, err := c.callWithin(ctx, readingTimeout, opUsed, request{})
+	return answer.UsedBytes, answer.UsedInodes, err
+}
+
 // Verify implements [driver.Volume]. Silence is no evidence of an escape.
 func (c *Client) Verify() error {
 	if answer, _ := c.callWithin(context.Background(), readingTimeout, opVerify, request{}); answer.Replaced {

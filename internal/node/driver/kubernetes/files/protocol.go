@@ -47,6 +47,7 @@ const (
 	opBegin      = "begin-command"
 	opEnd        = "end-command"
 	opExhausted  = "exhausted"
+	opUsed       = "used"
 	opVerify     = "verify"
 )
 
@@ -79,6 +80,8 @@ type reply struct {
 	Changes     []sandbox.FileChange   `json:"changes,omitempty"`
 	Truncated   bool                   `json:"truncated,omitempty"`
 	Exhausted   []sandbox.DiskResource `json:"exhausted,omitempty"`
+	UsedBytes   int64                  `json:"used_bytes,omitempty"`
+	UsedInodes  int64                  `json:"used_inodes,omitempty"`
 	// Replaced says that the workspace is no longer the directory that was opened.
 	Replaced bool `json:"replaced,omitempty"`
 }

@@ -107,6 +107,8 @@ func (h *handler) perform(ctx context.Context, operation string, r request, uplo
 		answer.Changes, answer.Truncated, err = v.EndCommand(ctx, int(r.Most))
 	case opExhausted:
 		answer.Exhausted, err = v.Exhausted()
+	case opUsed:
+		answer.UsedBytes, answer.UsedInodes, err = v.Used(ctx)
 	case opVerify:
 		answer.Replaced = v.Verify() != nil
 	default:
