@@ -10,6 +10,7 @@ PREFIX ?= /usr/local
 FUZZTIME ?= 10s
 TAG ?= dev
 BENCH ?= .
+SEED ?= 1
 
 PROGRAMS := glovebox glovebox-node glovebox-guest glovebox-runsc
 # What must compile where Glovebox is only a client.
@@ -24,7 +25,7 @@ ALONE := cluster e2e egress gates
 AS_ROOT := -exec "'$(CURDIR)/scripts/as-root'"
 GO_TEST := go test $(AS_ROOT) -count=1 -p 1
 
-.PHONY: build install images demo test test-integration test-pooled test-microvm test-docker test-kubernetes kubernetes-setup test-setup test-image base-image npm-clients bench bench-kubernetes fuzz lint clean help
+.PHONY: build install dist images demo test test-integration soak test-pooled test-microvm test-docker test-kubernetes kubernetes-setup test-setup test-image base-image npm-clients bench bench-kubernetes fuzz lint clean help
 
 build: ## Build the four programs into bin/
 	go build -ldflags='-s -w' -o bin/ $(PROGRAMS:%=./cmd/%)
@@ -32,6 +33,9 @@ build: ## Build the four programs into bin/
 install: build ## Install them in $(DESTDIR)$(PREFIX)/bin
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install -m 755 $(PROGRAMS:%=bin/%) '$(DESTDIR)$(PREFIX)/bin'
+
+dist: build ## Build the archives and the Debian packages into dist/; PLATFORMS=linux/amd64 picks some
+	go run ./deploy/dist -platforms '$(PLATFORMS)'
 
 images: build ## Build the container images into bin/images/; REGISTRY=… TAG=… also pushes them
 	go run ./deploy/images -push '$(REGISTRY)' -tag '$(TAG)'
@@ -73,11 +77,16 @@ kubernetes-setup: test-setup images
 	go test -c -tags integration -o bin/tests/ ./test/e2e ./test/gates ./test/kubernetes/installed
 
 test-integration: test-setup test-pooled test-microvm test-docker test-kubernetes ## Run those, and the other slow tests (uses sudo)
-	$(GO_TEST) -tags integration -timeout 30m ./test/integration/... ./test/rig/vm/...
+	scripts/need-packages systemd
+	$(GO_TEST) -tags integration -timeout 30m ./test/integration/... ./test/rig/vm/... ./test/packages
+	$(GO_TEST) -tags integration -timeout 30m ./test/soak
+
+soak: test-setup ## Run 10,000 commands in 1,000 sandboxes, through kills and outages; SEED=… picks them (uses sudo)
+	$(GO_TEST) -tags integration -timeout 60m -v ./test/soak -sandboxes 1000 -faults 3 -seed $(SEED)
 
 # The test images are built while Go compiles. Their own tests are what build them.
 test-setup:
-	scripts/need-packages ca-certificates curl e2fsprogs gcc git jq libc6-dev mmdebstrap postgresql python3
+	scripts/need-packages ca-certificates chromium curl e2fsprogs fonts-dejavu-core fonts-liberation gcc git jq libc6-dev mmdebstrap postgresql python3
 	$(MAKE) --no-print-directory -j3 build test-image base-image npm-clients
 
 test-image:
@@ -105,6 +114,7 @@ lint: $(GOLANGCI_LINT) ## Check the code, the scripts, go.mod and portability
 	go vet -tags integration ./...
 	$(GOLANGCI_LINT) run
 	scripts/lint-shell
+	scripts/lint-console
 	git ls-files -z '*.py' | xargs -0 mypy --strict --cache-dir=/dev/null
 	go mod tidy -diff
 	GOOS=darwin GOARCH=arm64 go build -o /dev/null $(PORTABLE)
@@ -113,8 +123,8 @@ lint: $(GOLANGCI_LINT) ## Check the code, the scripts, go.mod and portability
 $(GOLANGCI_LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
-clean: ## Remove bin/
-	rm -rf bin
+clean: ## Remove bin/ and dist/
+	rm -rf bin dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z -]+:.*## / { sub(/:.*/, "", $$1); printf "%-25s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -1,9 +1,11 @@
 #!/bin/sh
 # Runs a real job in a gVisor sandbox, and then one that has to be stopped.
-# GLOVEBOX names the program, if it isn't the one that `make build` made.
+# GLOVEBOX names the program. The default is that of this checkout or archive, or else the PATH's.
 set -eu
 cd "$(dirname "$0")"
-program=${GLOVEBOX:-../../bin/glovebox}
+program=../../bin/glovebox
+[ -x $program ] || program=glovebox
+program=${GLOVEBOX:-$program}
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
@@ -14,7 +16,7 @@ fi
 
 glovebox() {
 	printf '\n$ glovebox %s\n' "$*" | sed "s|$scratch/||"
-	"$program" --data-dir "$scratch/data" "$@" 2>&1
+	command "$program" --data-dir "$scratch/data" "$@" 2>&1
 }
 
 echo "1. A Python script reads a CSV in a sandbox, and writes a report."
