@@ -23,7 +23,7 @@ func must(tb testing.TB, err error) {
 	}
 }
 
-// checkRecords finds all that was acknowledged, and nothing that a repeat has added.
+// checkRecords finds all that was acknowledged, and nothing that a repeat has added. The workers are of one tenant.
 func (s *Service) checkRecords(tb testing.TB, workers []*worker) {
 	list := func(path string, places ...string) []string {
 		rows, err := workers[0].list(tb.Context(), path, places...)
@@ -31,9 +31,11 @@ func (s *Service) checkRecords(tb testing.TB, workers []*worker) {
 		return rows
 	}
 	var known, configurations, policies []string
-	trails := map[string][]string{}
-	for _, detail := range []string{"command_id", "sha256"} {
-		trails[detail] = list("/v1/events", "type", "details."+detail)
+	trail := map[event]int{}
+	for _, row := range list("/v1/events", "type", "details.command_id", "details.sha256") {
+		fields := strings.Fields(row)
+		trail[event{fields[0], "command_id", fields[1]}]++
+		trail[event{fields[0], "sha256", fields[2]}]++
 	}
 	for _, w := range workers {
 		for _, id := range w.sandboxes {
@@ -48,11 +50,12 @@ func (s *Service) checkRecords(tb testing.TB, workers []*worker) {
 			policies = append(policies, strings.ReplaceAll(c.policy, "@", " ")+" "+c.policyDigest)
 		}
 		for _, e := range w.events {
-			if !slices.Contains(trails[e.detail], e.kind+" "+e.value) {
-				tb.Errorf("the trail lacks %+v", e)
+			if trail[e] == 0 || trail[e] > 1 && e.detail == "command_id" {
+				tb.Errorf("the trail has %d of %+v", trail[e], e)
 			}
 		}
 		must(tb, w.checkConversation(tb.Context()))
+		must(tb, w.checkArtifacts(tb.Context()))
 	}
 	wantSame(tb, list("/v1/configurations", "id", "policy", "etag"), configurations)
 	wantSame(tb, list("/v1/policies", "name", "revision", "digest"), policies)

@@ -22,8 +22,10 @@ const patience = time.Minute
 // or a 503, under the same key, through each replica in turn.
 type client struct {
 	replicas []*product.Server
-	tally    *tally
-	next     int
+	// header has its credential, if it needs one.
+	header http.Header
+	tally  *tally
+	next   int
 }
 
 // send fails unless the last reply has one of the statuses.
@@ -33,13 +35,15 @@ func (c *client) send(ctx context.Context, request string, body any, statuses ..
 	key := rand.Text()
 	for repeated := false; ; repeated = true {
 		c.next++
-		caller := c.replicas[c.next%len(c.replicas)].Caller
+		caller := (&product.Caller{Header: c.header}).Via(c.replicas[c.next%len(c.replicas)])
 		if strings.HasPrefix(request, http.MethodPost) {
 			caller = caller.With("Idempotency-Key", key)
 		}
 		kills := c.tally.killCount()
 		reply, err := caller.Try(ctx, request, body)
 		unanswered, gone := err != nil || reply.Status == http.StatusServiceUnavailable, reply.Status == http.StatusGone
+		// A full disk is waited out too.
+		unanswered = unanswered || reply.Status == http.StatusInsufficientStorage
 		if unanswered || gone {
 			c.tally.noteFailure(kills, strings.HasSuffix(request, "/commands"))
 		}
@@ -60,7 +64,7 @@ func (c *client) send(ctx context.Context, request string, body any, statuses ..
 // list returns the values at some places in every item of a list, joined by spaces.
 func (c *client) list(ctx context.Context, path string, places ...string) (rows []string, _ error) {
 	for cursor := ""; cursor != "null"; {
-		reply, err := c.send(ctx, "GET "+path+"?cursor="+cursor, nil, http.StatusOK)
+		reply, err := c.send(ctx, "GET "+path+"?limit=1000&cursor="+cursor, nil, http.StatusOK)
 		if err != nil {
 			return nil, err
 		}

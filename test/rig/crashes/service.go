@@ -2,7 +2,7 @@
 
 // Package crashes runs a seeded workload against a real service, and kills its
 // programs meanwhile. It then holds the service to all that it acknowledged.
-// Start at [OnCluster] or [OnLoneServer].
+// Start at [OnCluster] or [OnLoneServer], or at [Soak] for more kinds of work and of fault.
 //
 // A seed fixes what each worker asks for, and whom the killer picks and after what
 // pause. How those interleave is up to the machine.
@@ -26,7 +26,7 @@ type Service struct {
 }
 
 type victim struct {
-	// role is control or node.
+	// role is control, node, database or disk.
 	role           string
 	killAndRestart func()
 }
@@ -40,10 +40,10 @@ func OnCluster(tb testing.TB) *Service {
 	c := cluster.Start(tb, "", reaperSetting)
 	s := &Service{install: c.Installation, replicas: c.Replicas, nodes: c.Nodes}
 	for _, replica := range c.Replicas {
-		s.victims = append(s.victims, victim{"control", func() { replica.Kill(); replica.Start(tb) }})
+		s.victims = append(s.victims, controlOf(tb, replica))
 	}
 	for _, node := range c.Nodes {
-		s.victims = append(s.victims, victim{"node", func() { node.Kill(); node.Restart(tb) }})
+		s.victims = append(s.victims, nodeOf(tb, node))
 	}
 	return s
 }
@@ -53,12 +53,21 @@ func OnLoneServer(tb testing.TB) *Service {
 	tb.Helper()
 	install := product.Install(tb)
 	server := install.Serve(tb, cluster.SmallSandboxes+cluster.BriefPool+"node: {"+reaperSetting+"}")
-	return &Service{install: install, replicas: []*product.Server{server}, victims: []victim{
-		{"control", func() { server.Kill(); server.Start(tb) }},
-		{"node", func() {
-			for _, pid := range install.Processes("glovebox-node") {
-				_ = syscall.Kill(pid, syscall.SIGKILL) // One may have gone with another.
-			}
-		}},
+	return &Service{install: install, replicas: []*product.Server{server}, victims: []victim{controlOf(tb, server), childOf(install)}}
+}
+
+func controlOf(tb testing.TB, server *product.Server) victim {
+	return victim{"control", func() { server.Kill(); server.Start(tb) }}
+}
+
+func nodeOf(tb testing.TB, node *product.Service) victim {
+	return victim{"node", func() { node.Kill(); node.Restart(tb) }}
+}
+
+func childOf(install *product.Installation) victim {
+	return victim{"node", func() {
+		for _, pid := range install.Processes("glovebox-node") {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // One may have gone with another.
+		}
 	}}
 }

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
 
 // worker is one user's program. It shares no resource with the others, so it knows
@@ -20,6 +22,8 @@ type worker struct {
 	client
 	name   string
 	random *rand.Rand
+	// steps are what it picks from, once it has a conversation.
+	steps []step
 	// serial makes names unique.
 	serial int
 
@@ -31,6 +35,8 @@ type worker struct {
 	configurations []configuration
 	conversation   conversation
 	events         []event
+	// artifacts holds the digest of each, or nothing once it is deleted.
+	artifacts map[string]string
 }
 
 type configuration struct{ id, policy, policyDigest, etag string }
@@ -52,26 +58,36 @@ func (w *worker) newName() string {
 	return fmt.Sprint(w.name, "-", w.serial)
 }
 
+type step func(*worker, context.Context) error
+
+// briefSteps suit a short run, as some of them leave sandboxes alive.
+var briefSteps = slices.Concat(
+	slices.Repeat([]step{(*worker).appendLine}, 5), slices.Repeat([]step{(*worker).upload}, 3),
+	slices.Repeat([]step{(*worker).replaceSandbox, (*worker).workUnderLease, (*worker).editCatalog}, 2), []step{(*worker).replaceConversation})
+
 func (w *worker) step(ctx context.Context) error {
 	if w.conversation.path == "" {
 		return w.beginConversation(ctx)
 	}
-	steps := []func(context.Context) error{
-		w.appendLine, w.appendLine, w.appendLine, w.appendLine, w.appendLine, w.upload, w.upload, w.upload,
-		w.replaceSandbox, w.replaceSandbox, w.workUnderLease, w.workUnderLease, w.editCatalog, w.editCatalog, w.replaceConversation,
-	}
-	return steps[w.random.IntN(len(steps))](ctx)
+	return w.steps[w.random.IntN(len(w.steps))](w, ctx)
 }
 
-// run reports whether a script succeeded. If its sandbox has gone, it may or may not have run.
-func (w *worker) run(ctx context.Context, path, script string) (succeeded bool, _ error) {
-	reply, err := w.send(ctx, "POST "+path+"/commands", map[string]string{"shell": script}, http.StatusOK, http.StatusGone)
+// execute returns a command's result, or nothing if its sandbox has gone, when it may or may not have run.
+func (w *worker) execute(ctx context.Context, path string, command map[string]any) (product.Document, error) {
+	reply, err := w.send(ctx, "POST "+path+"/commands", command, http.StatusOK, http.StatusGone)
 	if err != nil || reply.Status == http.StatusGone {
-		return false, err
+		return "", err
 	}
 	id := reply.Body.Get("command_id")
 	w.events = append(w.events, event{"command.started", "command_id", id}, event{"command.finished", "command_id", id})
-	return reply.Body.Get("exit_code") == "0", nil
+	w.tally.commands.Add(1)
+	return reply.Body, nil
+}
+
+// run reports whether a script succeeded.
+func (w *worker) run(ctx context.Context, path, script string) (succeeded bool, _ error) {
+	result, err := w.execute(ctx, path, map[string]any{"shell": script})
+	return result.Get("exit_code") == "0", err
 }
 
 // appendLine lingers after its effect, which is when a kill could get it repeated.
@@ -126,14 +142,19 @@ func (w *worker) checkConversation(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return checkLog(string(reply.Body), c.lines)
+}
+
+// checkLog finds each acknowledged line, and no line twice.
+func checkLog(log string, acknowledged []string) error {
 	counts := map[string]int{}
-	for line := range strings.Lines(string(reply.Body)) {
+	for line := range strings.Lines(log) {
 		if counts[line]++; counts[line] > 1 {
 			return fmt.Errorf("the command that writes %q ran twice", line)
 		}
 	}
-	if lost := slices.IndexFunc(c.lines, func(line string) bool { return counts[line+"\n"] == 0 }); lost >= 0 {
-		return fmt.Errorf("the line %s was acknowledged, and the log is %q", c.lines[lost], reply.Body)
+	if lost := slices.IndexFunc(acknowledged, func(line string) bool { return counts[line+"\n"] == 0 }); lost >= 0 {
+		return fmt.Errorf("the line %s was acknowledged, and the log is %q", acknowledged[lost], log)
 	}
 	return nil
 }
@@ -141,6 +162,7 @@ func (w *worker) checkConversation(ctx context.Context) error {
 func (w *worker) create(ctx context.Context, request map[string]any) (path string, _ error) {
 	reply, err := w.send(ctx, "POST /v1/sandboxes", request, http.StatusCreated)
 	w.sandboxes = append(w.sandboxes, reply.Body.Get("id"))
+	w.tally.sandboxes.Add(1)
 	return "/v1/sandboxes/" + reply.Body.Get("id"), err
 }
 

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"runtime"
-	"strings"
 	"syscall"
 	"testing"
 )
@@ -48,10 +48,12 @@ func (d *daemon) launch(tb testing.TB, cmd *exec.Cmd, key string) (value string)
 	}()
 	must(tb, <-started)
 	d.cmd, d.ended = cmd, ended
+	// In text or in JSON.
+	listening := regexp.MustCompile(`msg"?[=:]"?listening.*\b` + key + `"?[=:]"?([^\s"]+).*\n`)
 	Eventually(func() bool {
-		_, line, _ := strings.Cut(d.Log()[earlier:], " msg=listening")
-		_, line, _ = strings.Cut(line, " "+key+"=")
-		_, _ = fmt.Sscanf(line, "%s", &value) // It stays empty until the line comes.
+		if found := listening.FindStringSubmatch(d.Log()[earlier:]); found != nil {
+			value = found[1]
+		}
 		return value != "" || isClosed(ended)
 	})
 	if value == "" {

@@ -1,0 +1,2 @@
+// Package soak runs the long test of faults. `make soak` is its full form.
+package soak
