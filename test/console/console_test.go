@@ -108,6 +108,10 @@ func TestFirstUse(t *testing.T) {
 		s.look("file")
 		s.Keys(kb.Escape)
 		s.Upload(s.install.WriteFile(s.T, "a b#1.txt", "sent"))
+		s.Await("a b#1.txt")
+		s.Upload(s.install.WriteFile(s.T, "a b#1.txt", "unwanted"))
+		s.Await("Replace a b#1.txt?")
+		s.Press("Cancel")
 		s.Press("Download a b#1.txt")
 		if name, content := s.Downloaded(); name != "a b#1.txt" || content != "sent" {
 			s.Errorf("got %q, with %q", name, content)
@@ -181,6 +185,36 @@ func TestApprovals(t *testing.T) {
 	})
 }
 
+func TestACallThatSlidesUnderThePointerIsNotApproved(t *testing.T) {
+	inSession(t, func(s session) {
+		box := s.api.Create(s.T, nil)
+		ask := func(script string) string {
+			return "/v1/approvals/" + s.api.Expect(s.T, http.StatusAccepted, "POST "+box+"/commands", object{"shell": script, "network": true}).Get("approval_id")
+		}
+		bait, other := ask("echo harmless"), ask("echo harm\u3164ful")
+		s.Press("Approvals 2")
+		s.Await("echo harmless", `echo harm\u{3164}ful`)
+		const click = `document.querySelector(".approval .primary")?.dispatchEvent(new MouseEvent("click", {detail: 1, bubbles: true}))`
+		s.Eval(`new MutationObserver((_, self) => { self.disconnect(); ` + click + ` }).observe(document.querySelector(".approval").parentNode, {childList: true})`)
+		s.api.Expect(s.T, http.StatusOK, "POST "+bait+"/cancel", nil)
+		s.Await("nothing was decided")
+		s.api.Expect(s.T, http.StatusOK, "GET "+other, nil).Has(s.T, "state", "pending")
+		if !product.Eventually(func() bool {
+			s.Eval(click)
+			return s.api.Expect(s.T, http.StatusOK, "GET "+other, nil).Get("state") == "approved"
+		}) {
+			s.Fatal("a later click doesn't approve it")
+		}
+
+		s.api.Expect(s.T, http.StatusOK, "POST "+ask("echo latest")+"/cancel", nil)
+		s.Press("Cancelled")
+		s.Await("echo harmless", "echo latest")
+		if text := s.Text(); strings.Index(text, "echo latest") > strings.Index(text, "echo harmless") {
+			s.Errorf("the newest is not first:\n%s", text)
+		}
+	})
+}
+
 func TestUsageAndTimeline(t *testing.T) {
 	inSession(t, func(s session) {
 		s.api.Create(s.T, object{"labels": object{"job": "tests"}})
@@ -214,6 +248,9 @@ func TestUsageAndTimeline(t *testing.T) {
 		s.look("timeline")
 		s.Press("Kill")
 		s.Await("Killed: CANCELLED")
+		if s.Eval(`document.activeElement.matches(".timeline > li")`) != "true" {
+			s.Errorf("the focus has gone to %.80q", s.Focused())
+		}
 		s.Press("Output")
 		s.Await("It printed nothing.")
 	})

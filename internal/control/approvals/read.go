@@ -34,14 +34,21 @@ func (v view) find(ctx context.Context, q store.Queries, id string) (store.Appro
 	return record, err
 }
 
+// Filter picks among the approvals that a caller may see.
+type Filter struct {
+	// State is empty for any.
+	State       State
+	NewestFirst bool
+}
+
 // List returns a page of what the caller sees, oldest first. The state may be empty.
-func (s *Service) List(ctx context.Context, caller auth.Principal, state State, page store.Page) ([]Approval, error) {
+func (s *Service) List(ctx context.Context, caller auth.Principal, filter Filter, page store.Page) ([]Approval, error) {
 	in, err := viewOf(caller)
 	if err != nil {
 		return nil, err
 	}
 	now := store.Now()
-	records, err := s.db.Approvals(ctx, store.ApprovalFilter{Tenant: in.tenant, Owner: in.owner, State: string(state), Now: now}, page)
+	records, err := s.db.Approvals(ctx, store.ApprovalFilter{Tenant: in.tenant, Owner: in.owner, State: string(filter.State), Now: now, NewestFirst: filter.NewestFirst}, page)
 	list := make([]Approval, len(records))
 	for i, record := range records {
 		list[i] = approvalAt(record, now)

@@ -73,7 +73,7 @@ func (r replica) refuses(code fault.Code, text string) func(Approval, error) {
 
 func (r replica) listed(caller auth.Principal, state State) (ids []string) {
 	r.t.Helper()
-	list, err := r.List(r.t.Context(), caller, state, store.Page{Limit: 10})
+	list, err := r.List(r.t.Context(), caller, Filter{State: state}, store.Page{Limit: 10})
 	succeed(r.t, err)
 	for _, approval := range list {
 		ids = append(ids, approval.ID)

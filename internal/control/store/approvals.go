@@ -71,20 +71,22 @@ type ApprovalFilter struct {
 	// Owner and State narrow the list, if they are set.
 	Owner, State string
 	// Now is when State is judged. One that has lapsed by then counts as expired.
-	Now time.Time
+	Now         time.Time
+	NewestFirst bool
 }
 
 // Approvals returns a page of approvals, by id.
 func (q Queries) Approvals(ctx context.Context, filter ApprovalFilter, page Page) ([]Approval, error) {
 	var where conditions
-	where.add("tenant = %s AND id > %s", filter.Tenant, page.After)
+	where.add("tenant = %s", filter.Tenant)
+	ending := page.byID(&where, filter.NewestFirst)
 	where.addIfSet("owner = %s", filter.Owner)
 	if filter.State == "expired" {
 		where.add("(state = %s OR closed_at = 0 AND expires_at <= %s)", filter.State, stamp(filter.Now))
 	} else if filter.State != "" {
 		where.add("state = %s AND (closed_at <> 0 OR expires_at > %s)", filter.State, stamp(filter.Now))
 	}
-	return all(ctx, q, (*Approval).fields, fmt.Sprintf(`SELECT %s FROM approvals WHERE %s ORDER BY id LIMIT %d`, approvalColumns, where, page.Limit), where.args...)
+	return all(ctx, q, (*Approval).fields, fmt.Sprintf(`SELECT %s FROM approvals WHERE %s %s`, approvalColumns, where, ending), where.args...)
 }
 
 // ApprovalRef names an approval, without the bulk of its call.

@@ -119,13 +119,7 @@ type ArtifactFilter struct {
 func (q Queries) LiveArtifacts(ctx context.Context, filter ArtifactFilter, now time.Time, page Page) ([]Artifact, error) {
 	var where conditions
 	where.add(`tenant = %s AND stored AND (expires_at = 0 OR expires_at > %s)`, filter.Tenant, stamp(now))
-	past, order := `id > %s`, `id`
-	if filter.NewestFirst {
-		past, order = `id < %s`, `id DESC`
-	}
-	if page.After != "" || !filter.NewestFirst {
-		where.add(past, page.After)
-	}
+	ending := page.byID(&where, filter.NewestFirst)
 	// SQLite can't tell which index is the narrowest, so only the first filter is left able to use one.
 	comparison := ` = %s`
 	for _, by := range [][2]string{{"run_id", filter.RunID}, {"conversation_id", filter.ConversationID}, {"origin", string(filter.Origin)}, {"owner", filter.Owner}} {
@@ -134,7 +128,7 @@ func (q Queries) LiveArtifacts(ctx context.Context, filter ArtifactFilter, now t
 			comparison = ` || '' = %s`
 		}
 	}
-	return all(ctx, q, (*Artifact).fields, fmt.Sprintf(`SELECT %s FROM artifacts WHERE %s ORDER BY %s LIMIT %d`, artifactColumns, where, order, page.Limit), where.args...)
+	return all(ctx, q, (*Artifact).fields, fmt.Sprintf(`SELECT %s FROM artifacts WHERE %s %s`, artifactColumns, where, ending), where.args...)
 }
 
 // ExpiredArtifacts returns some of the records whose retention or hold is over, the earliest first.

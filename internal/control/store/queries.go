@@ -34,6 +34,18 @@ type Page struct {
 	Limit int
 }
 
+// byID narrows a query to the page, and returns its ending. Ids are in the order of their making.
+func (p Page) byID(where *conditions, newestFirst bool) string {
+	past, order := `id > %s`, `id`
+	if newestFirst {
+		past, order = `id < %s`, `id DESC`
+	}
+	if p.After != "" || !newestFirst {
+		where.add(past, p.After)
+	}
+	return fmt.Sprintf(`ORDER BY %s LIMIT %d`, order, p.Limit)
+}
+
 // exec runs a statement, and returns the number of records that it changed.
 func (q Queries) exec(ctx context.Context, statement string, args ...any) (int64, error) {
 	values, err := plain(args)

@@ -52,6 +52,7 @@ func replyWithApproval(found approvals.Approval, err error) (*reply[approval], e
 type approvalsQuery struct {
 	Paging
 	State string `query:"state" enum:"pending,approved,denied,expired,cancelled"`
+	Order string `query:"order" enum:"oldest,newest" default:"oldest"`
 }
 
 type approvalQuery struct {
@@ -77,7 +78,7 @@ func (a *api) addApprovalRoutes() {
 		func(c *call, query *approvalsQuery) (*reply[list[approval]], error) {
 			query.Limit = min(query.Limit, maxApprovalsPerPage)
 			return paginate(query.Paging, func(page store.Page) ([]approvals.Approval, error) {
-				return a.Approvals.List(c, c.caller, approvals.State(query.State), page)
+				return a.Approvals.List(c, c.caller, approvals.Filter{State: approvals.State(query.State), NewestFirst: query.Order == "newest"}, page)
 			}, func(found approvals.Approval) string { return found.ID }, newApproval)
 		})
 	handle(a, route{pattern: "GET /v1/approvals/{id}", id: "getApproval", summary: "Read an approval, or wait for its decision", document: askerOrDecider},

@@ -7,7 +7,7 @@
  * @param {string} text
  */
 export function visible(text) {
-  return text.replace(/(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
+  return text.replace(/(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
 }
 
 /**
@@ -46,6 +46,7 @@ export function byID(id) {
 /**
  * Returns a function that shows a list in a container. It leaves alone the element of
  * an item whose key is unchanged, so that a refresh takes no focus and no selection.
+ * If the item with the focus goes, whatever takes its place gets it.
  * @template T
  * @param {Element} container
  * @param {(item: T) => string} keyOf
@@ -57,6 +58,7 @@ export function keyedList(container, keyOf, render) {
   let shown = new Map();
   return (items) => {
     const wanted = new Map(items.map((item) => [keyOf(item), shown.get(keyOf(item)) ?? render(item)]));
+    const [focus, place] = [document.activeElement, [...shown.values()].findIndex((element) => element.contains(document.activeElement))];
     for (const [key, element] of shown) {
       if (!wanted.has(key)) element.remove();
     }
@@ -66,5 +68,10 @@ export function keyedList(container, keyOf, render) {
       else container.insertBefore(element, next);
     }
     shown = wanted;
+    const heir = container.children[place];
+    if (!focus?.isConnected && heir instanceof HTMLElement) {
+      heir.tabIndex = -1;
+      heir.focus({ preventScroll: true });
+    }
   };
 }

@@ -5,6 +5,7 @@ import { commandLine, words } from "../format.js";
 import { badge, empty, facts, heading, liveList, sandboxLink, tabs, when } from "../widgets.js";
 
 const states = { pending: "Pending", approved: "Approved", denied: "Denied", expired: "Expired", cancelled: "Cancelled" };
+const millisecondsToNotice = 1000;
 
 /**
  * @param {HTMLElement} view
@@ -13,15 +14,33 @@ const states = { pending: "Pending", approved: "Approved", denied: "Denied", exp
  */
 export function approvalsPage(view, signal, state = "pending") {
   const element = h("div", { class: "stack" });
+  if (state === "pending") guardAgainstShifts(element);
   const all = liveList(signal, {
-    path: () => `approvals?state=${encodeURIComponent(state)}`, interval: 2000,
+    path: () => `approvals?state=${encodeURIComponent(state)}&order=${state === "pending" ? "oldest" : "newest"}`, interval: 2000,
     view: { element, show: keyedList(element, (/** @type {Approval} */ approval) => approval.id, approvalCard) },
     ifEmpty: state === "pending"
       ? empty("Nothing is waiting for you", "Under this setting, or a policy like it, a command that asks for the network waits here for a person.", "network: {access: approval}")
-      : empty(`No call has been ${state}`, "Those that are over stay here for as long as the audit trail."),
+      : empty(`No call has been ${state}`, "Each owner's last 1,000 stay here, for as long as the audit trail."),
   });
   addEventListener("decided", all.refresh, { signal });
   fill(view, heading("Approvals", "An approval covers one call, once. It can send anything in its workspace to these destinations."), tabs("#/approvals", states, state), all.element);
+}
+
+/**
+ * A caller can withdraw one call, and so slide another under a pointer that is about to click.
+ * @param {HTMLElement} cards
+ */
+function guardAgainstShifts(cards) {
+  let shiftedAt = -Infinity;
+  new MutationObserver((changes) => {
+    if (changes.some(({ removedNodes }) => removedNodes.length > 0)) shiftedAt = performance.now();
+  }).observe(cards, { childList: true });
+  cards.addEventListener("click", (event) => {
+    const byPointer = event.detail > 0 && event.target instanceof HTMLButtonElement;
+    if (!byPointer || performance.now() - shiftedAt > millisecondsToNotice) return;
+    event.stopPropagation();
+    notify("The list has just moved, so nothing was decided. Look again.");
+  }, { capture: true });
 }
 
 /** @param {Approval} approval */

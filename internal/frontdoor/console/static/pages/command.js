@@ -1,7 +1,7 @@
 // The form that runs a command.
 
-import { form, notify } from "../actions.js";
-import { call } from "../api.js";
+import { form, notify, pause } from "../actions.js";
+import { APIError, call } from "../api.js";
 import { fill, h } from "../dom.js";
 import { approvalCard } from "./approvals.js";
 
@@ -15,13 +15,29 @@ export function commandForm(signal, sandbox, onResult) {
   const [network, waiting] = [h("input", { type: "checkbox" }), h("div")];
   const post = (/** @type {object} */ json) => /** @type {Promise<CommandReply>} */ (call("POST", `sandboxes/${sandbox.id}/commands`, { json, signal, lasting: true }));
 
+  /**
+   * The wait for a person outlasts a restart of the server.
+   * @param {string} id
+   * @param {number} seconds
+   * @returns {Promise<Approval>}
+   */
+  async function read(id, seconds) {
+    for (;;) {
+      try {
+        return await call("GET", `approvals/${id}?wait_seconds=${seconds}`, { signal });
+      } catch (error) {
+        if (!(error instanceof APIError) || (error.status > 0 && error.status < 500)) throw error;
+        await pause(2000);
+      }
+    }
+  }
+
   /** @param {string} id */
   async function decision(id) {
-    const read = (/** @type {number} */ seconds) => /** @type {Promise<Approval>} */ (call("GET", `approvals/${id}?wait_seconds=${seconds}`, { signal }));
     try {
-      let approval = await read(0);
-      fill(waiting, approvalCard(approval));
-      while (approval.state === "pending") approval = await read(60);
+      let approval = await read(id, 0);
+      fill(waiting, approvalCard(approval), h("p", { class: "hint" }, "Stay on this page: it runs the command once that is approved."));
+      while (approval.state === "pending") approval = await read(id, 60);
       return approval.state;
     } finally {
       fill(waiting);

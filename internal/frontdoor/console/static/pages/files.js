@@ -1,7 +1,7 @@
 // A sandbox's workspace. Reading it counts as a use, so it is refreshed only when asked.
 
 import { attempt, button, confirmed, dialog, explain, notify } from "../actions.js";
-import { call, decode, download, send } from "../api.js";
+import { APIError, call, decode, download, send } from "../api.js";
 import { fill, h } from "../dom.js";
 import { bytes, number, oneLine } from "../format.js";
 import { badge, empty, problem, table, when } from "../widgets.js";
@@ -97,7 +97,10 @@ export function filesView(panel, signal, sandbox, parts) {
     chooser.value = "";
     for (const body of chosen) {
       const path = [...directory, encodeURIComponent(body.name)].join("/");
-      const taken = await send("GET", `${base}/entries?limit=1&path=${path}`).then(() => true, () => false);
+      const taken = await send("GET", `${base}/entries?limit=1&path=${path}`).then(() => true, (error) => {
+        if (error instanceof APIError && error.status === 404) return false;
+        throw error;
+      });
       if (taken && !(await confirmed(`Replace ${oneLine(body.name)}?`, "The workspace has something of that name.", "Replace"))) continue;
       await send("PUT", `${base}/files?path=${path}`, { body });
       await refresh();
@@ -113,6 +116,23 @@ export function filesView(panel, signal, sandbox, parts) {
 }
 
 /**
+ * A file may have grown since it was listed.
+ * @param {Response} response
+ */
+async function beginning({ body }) {
+  const [reader, kept] = [body?.getReader(), new Uint8Array(mostPreviewBytes)];
+  let length = 0;
+  while (length < kept.length) {
+    const chunk = (await reader?.read())?.value?.subarray(0, kept.length - length);
+    if (!chunk) break;
+    kept.set(chunk, length);
+    length += chunk.length;
+  }
+  await reader?.cancel();
+  return new TextDecoder().decode(kept.subarray(0, length));
+}
+
+/**
  * @param {Entry} entry
  * @param {string} route
  */
@@ -120,7 +140,7 @@ async function preview(entry, route) {
   /** @type {HTMLElement} */
   let content = h("p", {}, `It is over ${bytes(mostPreviewBytes)}. Download it to see it.`);
   if (entry.size_bytes <= mostPreviewBytes) {
-    const text = (await (await send("GET", route)).text()).slice(0, mostPreviewBytes);
+    const text = await beginning(await send("GET", route));
     content = text.includes("\0") ? h("p", {}, "It is not text. Download it to see it.") : h("pre", { class: "output", tabindex: "0" }, text.replaceAll("\r\n", "\n") || " ");
   }
   await dialog(nameOf(entry), (close) => [content, h("div", { class: "row end" }, button("Download", () => download(route)), button("Close", () => close("")))]);

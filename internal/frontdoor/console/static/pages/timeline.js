@@ -100,7 +100,7 @@ function job({ id, events }, result, livePath) {
       kind !== "command" && badge(terminal ? "Terminal" : words(kind)),
       duration_ms !== undefined && h("span", { class: "hint" }, duration(duration_ms)),
       outcome(end, Boolean(livePath)),
-      route && (end ? kind !== "process" && !result && reveal : button("Kill", kill, { class: "quiet" }))),
+      route && (end ? kind !== "process" && !result && reveal : start && button("Kill", kill, { class: "quiet" }))),
     killed_by && h("p", { class: "hint" }, killReasons[killed_by] ?? ""),
     output,
     changes(end?.details ?? {}),
