@@ -74,6 +74,7 @@ func TestARequestIsFollowedToItsNode(t *testing.T) {
 			}
 			server.Start(t)
 			server.Expect(t, http.StatusOK, "GET /health/ready", nil)
+			server.Expect(t, http.StatusOK, "GET /metrics", nil)
 			reply := server.With("traceparent", "00-"+callersTrace+"-"+callersSpan+"-01").
 				Do(t, "POST /v1/conversations/private-name/commands", object{"shell": "sleep 9 # private-text", "timeout_seconds": 1})
 			requestID := reply.Header.Get("X-Request-Id")
@@ -112,11 +113,15 @@ func TestARequestIsFollowedToItsNode(t *testing.T) {
 
 func TestACallerCannotRaiseTheShareThatIsTraced(t *testing.T) {
 	endpoint, spans := collect(t)
-	server := product.Install(t).Serve(t, small+fmt.Sprintf("telemetry: {traces: {endpoint: %q, sample_percent: 0}}\n", endpoint))
-	server.With("traceparent", "00-"+callersTrace+"-"+callersSpan+"-01").Shell(t, "/v1/conversations/c", "true")
+	server := product.Install(t).Serve(t, small+fmt.Sprintf("telemetry: {traces: {endpoint: %q, sample_percent: 1}}\n", endpoint))
+	// A sampler that went by the id would always take this one.
+	caller := server.With("traceparent", "00-00000000000000000000000000000001-"+callersSpan+"-01")
+	for range 100 {
+		caller.Expect(t, http.StatusOK, "GET /v1/sandboxes", nil)
+	}
 	must(t, server.Stop())
-	if got := spans(); len(got) > 0 {
-		t.Errorf("got %+v", got)
+	if got := spans(); len(got) > 20 {
+		t.Errorf("%d requests in 100 were traced", len(got))
 	}
 }
 

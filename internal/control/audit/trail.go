@@ -6,6 +6,7 @@ package audit
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -32,6 +33,8 @@ type Trail struct {
 	waiting chan entry
 	closing chan struct{}
 	writer  sync.WaitGroup
+	// held is what the database has refused. Only the writer touches it.
+	held []store.Event
 }
 
 type entry struct {
@@ -75,11 +78,9 @@ func (t *Trail) Close() {
 }
 
 func (t *Trail) write() {
-	// refused holds batches that the database has yet to take, oldest first.
-	var refused []heldBatch
 	var retry <-chan time.Time
 	for {
-		if len(refused) > 0 && retry == nil {
+		if len(t.held) > 0 && retry == nil {
 			retry = time.After(retryInterval)
 		}
 		select {
@@ -88,21 +89,20 @@ func (t *Trail) write() {
 			for len(batch) < maxBatch && len(t.waiting) > 0 {
 				batch = append(batch, <-t.waiting)
 			}
-			refused = t.commit(batch, refused)
+			if t.commit(batch) && len(t.held) > 0 {
+				retry = time.After(0)
+			}
 		case <-retry:
-			refused, retry = t.catchUp(refused), nil
+			// A batch at a time, so that live callers get their turns.
+			if retry = nil; t.catchUp() {
+				retry = time.After(0)
+			}
 		case <-t.closing:
-			if len(t.waiting) == 0 {
-				t.catchUp(refused)
+			if len(t.waiting) == 0 && !t.catchUp() {
 				return
 			}
 		}
 	}
-}
-
-type heldBatch struct {
-	events []store.Event
-	since  time.Time
 }
 
 func (t *Trail) store(events []store.Event) error {
@@ -111,8 +111,8 @@ func (t *Trail) store(events []store.Event) error {
 	return t.db.Update(ctx, eventsLock, func(q store.Queries) error { return q.AppendEvents(ctx, events...) })
 }
 
-// commit returns what is then left to be stored.
-func (t *Trail) commit(batch []entry, refused []heldBatch) []heldBatch {
+// commit reports whether the database took a batch.
+func (t *Trail) commit(batch []entry) bool {
 	events := make([]store.Event, len(batch))
 	for i, e := range batch {
 		if events[i] = e.event; e.event.At.IsZero() {
@@ -127,26 +127,28 @@ func (t *Trail) commit(batch []entry, refused []heldBatch) []heldBatch {
 		}
 		close(e.written)
 	}
-	if err == nil {
-		return t.catchUp(refused)
+	if err != nil {
+		t.held = append(t.held, events[:min(len(events), maxHeld-len(t.held))]...)
 	}
-	held := 0
-	for _, earlier := range refused {
-		held += len(earlier.events)
-	}
-	if held < maxHeld {
-		refused = append(refused, heldBatch{events, time.Now()})
-	}
-	return refused
+	return err == nil
 }
 
-// catchUp stores batches until one is refused again. That one goes to the back, lest
-// it be one that can never be stored.
-func (t *Trail) catchUp(refused []heldBatch) []heldBatch {
-	for ; len(refused) > 0; refused = refused[1:] {
-		if first := refused[0]; time.Since(first.since) < heldFor && t.store(first.events) != nil {
-			return append(refused[1:], first)
+// catchUp reports whether it stored some of the held events.
+func (t *Trail) catchUp() bool {
+	t.held = slices.DeleteFunc(t.held, func(event store.Event) bool { return time.Since(event.At) > heldFor })
+	if len(t.held) == 0 {
+		return false
+	}
+	batch := t.held[:min(len(t.held), maxBatch)]
+	if t.store(batch) != nil {
+		// One that can never be stored must not hold up the rest, so it goes to the back.
+		if batch = batch[:1]; t.store(nil) != nil {
+			return false
+		} else if t.store(batch) != nil {
+			t.held = append(t.held[1:], t.held[0])
+			return false
 		}
 	}
-	return nil
+	t.held = slices.Delete(t.held, 0, len(batch))
+	return true
 }

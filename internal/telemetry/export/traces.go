@@ -4,6 +4,7 @@ package export
 
 import (
 	"context"
+	"crypto/rand"
 	"log/slog"
 	"strings"
 	"time"
@@ -33,8 +34,7 @@ func Traces(settings telemetry.Traces, program string, log *slog.Logger) (stop f
 	if err != nil {
 		return nil, err
 	}
-	// A caller that sends a sampled traceparent is held to the same share as any other.
-	share := trace.TraceIDRatioBased(float64(settings.SamplePercent) / 100)
+	share := byChance{trace.TraceIDRatioBased(float64(settings.SamplePercent) / 100)}
 	provider := trace.NewTracerProvider(
 		trace.WithBatcher(exporter), trace.WithSampler(trace.ParentBased(share, trace.WithRemoteParentSampled(share))),
 		trace.WithResource(resource.NewSchemaless(attribute.String("service.name", program), attribute.String("service.version", release.Version()))),
@@ -51,4 +51,12 @@ func Traces(settings telemetry.Traces, program string, log *slog.Logger) (stop f
 			otel.Handle(err)
 		}
 	}, nil
+}
+
+// byChance ignores the trace's id, which a caller could choose so as to be traced every time.
+type byChance struct{ trace.Sampler }
+
+func (s byChance) ShouldSample(span trace.SamplingParameters) trace.SamplingResult {
+	rand.Read(span.TraceID[:])
+	return s.Sampler.ShouldSample(span)
 }

@@ -48,6 +48,10 @@ func beginCall(ctx context.Context, spec connect.Spec, header http.Header) (_ co
 	if id == "" {
 		return ctx, func(error) {}
 	}
+	// Nor has a scrape a span of control's, for ours to go beneath.
+	if header.Get("traceparent") == "" {
+		return telemetry.WithRequestID(ctx, id), func(error) {}
+	}
 	ctx, span := telemetry.Begin(ctx, header, id, strings.TrimPrefix(spec.Procedure, "/"))
 	return ctx, func(err error) {
 		// Only the code, since a message may quote a tenant's paths.
