@@ -73,8 +73,14 @@ func (s *session) backUp(ctx context.Context, source backup.Source, path string)
 		records = "the records"
 	}
 	say("backed up %s, the images, %s and %s", records, english.Plural(contents.Artifacts, "artifact", ""), english.Plural(contents.Workspaces, "persistent workspace", ""))
-	if contents.BusyLeftOut > 0 {
-		say("left out %s; after a restore, each begins empty", english.Plural(contents.BusyLeftOut, "busy workspace", ""))
+	if contents.Busy > 0 {
+		say("left out %s; after a restore, each begins empty", english.Plural(contents.Busy, "busy workspace", ""))
+	}
+	if contents.Missing > 0 {
+		say("left out %s with no file; unless callers deleted them just now, check the disk", english.Plural(contents.Missing, "artifact", ""))
+	}
+	if contents.TooDeep > 0 {
+		say("left out %s nested over %d deep in a workspace", english.Plural(contents.TooDeep, "directory", "directories"), backup.MaxDepth)
 	}
 	return nil
 }

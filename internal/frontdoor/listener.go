@@ -77,28 +77,6 @@ func (l *Listener) Close() error {
 	return l.Listener.Close()
 }
 
-// Private returns a listener on a socket that only this process's user can reach.
-func Private(socket net.Listener, settings *config.Settings) *Listener {
-	return &Listener{Listener: localListener{socket}, settings: settings}
-}
-
-// localListener has its callers come from loopback, which is how auth_mode dev knows this machine's.
-type localListener struct{ net.Listener }
-
-func (localListener) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv6loopback} }
-
-func (l localListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	return localConn{conn, l.Addr()}, err
-}
-
-type localConn struct {
-	net.Conn
-	from net.Addr
-}
-
-func (c localConn) RemoteAddr() net.Addr { return c.from }
-
 // Serve answers requests until ctx ends. Those under way then get the settings'
 // grace to finish, and after it an answer that says what became of them.
 func (l *Listener) Serve(ctx context.Context, control *plane.Plane, log *slog.Logger) error {

@@ -17,7 +17,7 @@ import (
 	"gvisor.dev/gvisor/runsc/cli/sentrycli"
 	"gvisor.dev/gvisor/runsc/gvisorbinaries"
 
-	"github.com/glovebox-sh/glovebox/internal/node/driver/gvisor/launch"
+	"github.com/glovebox-sh/glovebox/internal/runsclaunch"
 )
 
 // sidecarFD is where runsc leaves a sidecar its one inherited file.
@@ -33,8 +33,8 @@ func Main() {
 		sentrycli.Main(&gvisorbinaries.GvisorSentry)
 	case gvisorbinaries.ProcUmounter.Name:
 		exitOn(unmountWhenTold())
-	case launch.Name:
-		exitOn(launch.Prepare())
+	case runsclaunch.Name:
+		exitOn(runsclaunch.Prepare())
 		maincli.Main()
 	default:
 		maincli.Main()

@@ -9,6 +9,8 @@ import (
 	"io"
 	"sync"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -20,7 +22,7 @@ var buffers = sync.Pool{New: func() any { return new(buffer) }}
 func (w *Workspace) copyHashed(ctx context.Context, to io.Writer, from io.Reader, limit int64) (int64, digest, error) {
 	scratch := buffers.Get().(*buffer)
 	defer buffers.Put(scratch)
-	interruptible := readerFunc(func(p []byte) (int, error) {
+	interruptible := iofunc.Reader(func(p []byte) (int, error) {
 		if err := w.interrupted(ctx); err != nil {
 			return 0, err
 		}
@@ -34,10 +36,6 @@ func (w *Workspace) copyHashed(ctx context.Context, to io.Writer, from io.Reader
 	}
 	return n, digest(hash.Sum(nil)), err
 }
-
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 // callerReader and callerWriter class the errors of a caller's stream at once,
 // so that a full disk at the far end is not taken for a full workspace.

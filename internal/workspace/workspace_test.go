@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -46,7 +48,7 @@ func TestOpenRefusesAnIncompleteConfig(t *testing.T) {
 func TestCloseEndsTransfers(t *testing.T) {
 	f := newFixture(t, "tmpfs")
 	f.upload("file", "x")
-	closing := readerFunc(func(p []byte) (int, error) { return len(p), f.Close() })
+	closing := iofunc.Reader(func(p []byte) (int, error) { return len(p), f.Close() })
 	_, err := f.Write(t.Context(), "endless", closing, sandbox.WriteOptions{MaxBytes: 1 << 40})
 	f.wantError(err, sandbox.ErrGone)
 	f.wantNothingStaged()
@@ -93,7 +95,7 @@ func TestWriteIsInvisibleUntilItEnds(t *testing.T) {
 	f := newFixture(t, "tmpfs")
 	f.upload("old", "old")
 	for _, name := range []string{"old", "new/file"} {
-		midway := readerFunc(func([]byte) (int, error) {
+		midway := iofunc.Reader(func([]byte) (int, error) {
 			f.wantListing("old", false)
 			f.wantContent("old", "old")
 			return 0, unix.ENOSPC
@@ -105,16 +107,12 @@ func TestWriteIsInvisibleUntilItEnds(t *testing.T) {
 	f.wantNothingStaged()
 }
 
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
-
 func TestReadOfAFileThatChangesSize(t *testing.T) {
 	f := newFixture(t, "tmpfs")
 	const size = 3 * len(buffer{})
 	for newSize, want := range map[int]int{2 * size: size, size / 2: size / 2} {
 		f.upload("file", strings.Repeat("x", size))
-		resizing := writerFunc(func(p []byte) (int, error) { return len(p), os.Truncate(f.path("file"), int64(newSize)) })
+		resizing := iofunc.Writer(func(p []byte) (int, error) { return len(p), os.Truncate(f.path("file"), int64(newSize)) })
 		transfer, err := f.Read(t.Context(), "file", resizing, 1<<30)
 		if err != nil || transfer.SizeBytes != int64(want) || transfer.SHA256 != hexDigest(strings.Repeat("x", want)) {
 			t.Errorf("resized to %d: got %+v, %v; want %d bytes and their digest", newSize, transfer, err, want)
@@ -127,7 +125,7 @@ func TestTransfersUseFlatMemory(t *testing.T) {
 	const size = 12 << 20
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	endless := readerFunc(func(p []byte) (int, error) { return len(p), nil })
+	endless := iofunc.Reader(func(p []byte) (int, error) { return len(p), nil })
 	_, err := f.Write(t.Context(), "file", io.LimitReader(endless, size), sandbox.WriteOptions{MaxBytes: size})
 	f.must(err)
 	_, err = f.Read(t.Context(), "file", io.Discard, size)

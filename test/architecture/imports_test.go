@@ -44,6 +44,10 @@ var rules = []struct {
 		"the guest and gVisor are programs of their own, which the node runs and never links",
 	},
 	{
+		runsc, nodeSide,
+		"gVisor's program knows only how it is launched",
+	},
+	{
 		under("internal/workspace"), under("internal/node"),
 		"containment must be reviewable without the service that uses it",
 	},

@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/client"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
@@ -66,7 +68,7 @@ func useProcesses(t *testing.T, box *client.Sandbox) {
 
 	// Neither of these kills it.
 	broken := errors.New("the disk is full")
-	fails(t, errorOf(terminal.Follow(ctx, client.Following{Stdout: writerFunc(func([]byte) (int, error) { return 0, broken })})), broken)
+	fails(t, errorOf(terminal.Follow(ctx, client.Following{Stdout: iofunc.Writer(func([]byte) (int, error) { return 0, broken })})), broken)
 	impatient, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 	defer cancel()
 	fails(t, errorOf(terminal.Wait(impatient)), context.DeadlineExceeded)
@@ -124,7 +126,7 @@ func useCells(t *testing.T, box *client.Sandbox) {
 	var id string
 	result, err := box.RunCell(impatient, client.Cell{
 		ContextID: own.ID, Code: "print('begun', flush=True)\ntime.sleep(300)", Started: func(cellID string) { id = cellID },
-		Stdout: writerFunc(func(data []byte) (int, error) {
+		Stdout: iofunc.Writer(func(data []byte) (int, error) {
 			if impatient.Err() == nil {
 				fails(t, errorOf(box.CellResult(ctx, id)), client.ErrRunning)
 			}

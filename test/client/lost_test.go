@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/client"
 )
 
@@ -31,7 +33,7 @@ func (w *world) through(t *testing.T, relay func(to io.Writer, from io.Reader) b
 		defer response.Body.Close()
 		maps.Copy(reply.Header(), response.Header)
 		reply.WriteHeader(response.StatusCode)
-		if !relay(writerFunc(func(data []byte) (int, error) {
+		if !relay(iofunc.Writer(func(data []byte) (int, error) {
 			defer reply.(http.Flusher).Flush()
 			return reply.Write(data)
 		}), response.Body) {

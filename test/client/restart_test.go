@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/client"
 	"github.com/glovebox-sh/glovebox/test/rig/product"
 )
@@ -20,7 +22,7 @@ func TestACommandOutlastsTheServer(t *testing.T) {
 		var output strings.Builder
 		must(box.Run(t.Context(), client.Command{
 			Shell: "echo x >> n; echo a; until rm go 2>/dev/null; do sleep 0.05; done; echo b",
-			Stdout: writerFunc(func(data []byte) (int, error) {
+			Stdout: iofunc.Writer(func(data []byte) (int, error) {
 				if output.Len() == 0 {
 					end()
 					server.Start(t)

@@ -18,15 +18,13 @@ import (
 	"testing/iotest"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/client"
 )
 
 func sandboxID(info *client.SandboxInfo) string { return info.ID }
 func eventID(event *client.Event) string        { return event.ID }
-
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
 
 func (w *world) testSandboxes(t *testing.T) {
 	ctx, labels := t.Context(), map[string]string{"team": "a=b&c"}
@@ -83,6 +81,9 @@ func useFiles(t *testing.T, box *client.Sandbox) {
 	succeed(t, file.Close())
 	equal(t, "the upload", []any{written.Path, written.Executable, written.SHA256}, []any{odd, true, fmt.Sprintf("%x", sha256.Sum256(content))})
 	download := must(box.Open(ctx, odd))(t)
+	if usage := must(box.Usage(ctx))(t); usage.WorkspaceBytes < int64(len(content)) || usage.MemoryBytes == 0 || usage.MeasuredAt.IsZero() {
+		t.Errorf("the usage is %+v", usage)
+	}
 	equal(t, "the download is the upload", bytes.Equal(must(io.ReadAll(download))(t), content), true)
 	succeed(t, download.Close())
 
@@ -142,7 +143,7 @@ func useCommands(t *testing.T, box *client.Sandbox) {
 		}
 		result, err := box.Run(running, client.Command{
 			Shell: "echo begun; sleep 20", Started: func(commandID string) { id = commandID },
-			Stdout: writerFunc(func(data []byte) (int, error) {
+			Stdout: iofunc.Writer(func(data []byte) (int, error) {
 				fails(t, errorOf(box.Result(ctx, id)), client.ErrRunning)
 				return len(data), interrupt()
 			}),

@@ -16,6 +16,8 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/google/uuid"
 
 	"github.com/glovebox-sh/glovebox/internal/artifact"
@@ -72,13 +74,9 @@ func Content(size int) []byte {
 
 func digest(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
 
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
-
 // then returns a reader of content that ends with what last returns.
 func then(content []byte, last func() error) io.Reader {
-	return io.MultiReader(bytes.NewReader(content), readerFunc(func([]byte) (int, error) { return 0, last() }))
+	return io.MultiReader(bytes.NewReader(content), iofunc.Reader(func([]byte) (int, error) { return 0, last() }))
 }
 
 func wantError(t *testing.T, what string, got, want error) {

@@ -18,6 +18,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/gofrs/flock"
+
 	"github.com/glovebox-sh/glovebox/internal/artifact"
 	"github.com/glovebox-sh/glovebox/internal/control/images"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
@@ -58,8 +60,10 @@ type Source struct {
 
 // Contents says what a backup holds.
 type Contents struct {
-	Records                            bool
-	Artifacts, Workspaces, BusyLeftOut int
+	Records               bool
+	Artifacts, Workspaces int
+	// These count what it leaves out: held workspaces, artifacts without a file, and directories past [MaxDepth].
+	Busy, Missing, TooDeep int
 }
 
 // Write makes a backup. The records are those of one moment, and every artifact that they list is whole.
@@ -78,12 +82,11 @@ func Write(ctx context.Context, to io.Writer, source Source) (contents Contents,
 		return contents, err
 	}
 	if _, err := root.Stat(databaseEntry); source.Records && !errors.Is(err, fs.ErrNotExist) {
-		contents.Records = true
-		if contents.Artifacts, err = w.addRecords(source); err != nil {
+		if err := w.addRecords(source); err != nil {
 			return contents, err
 		}
 	}
-	if contents.Workspaces, contents.BusyLeftOut, err = w.addVolumes(root, source.SkipBusy); err != nil {
+	if err := w.addVolumes(root, source.SkipBusy); err != nil {
 		return contents, err
 	}
 	if err := source.Catalog.WhileUnchanged(ctx, func(index, blobs string) error {
@@ -91,52 +94,68 @@ func Write(ctx context.Context, to io.Writer, source Source) (contents Contents,
 	}); err != nil {
 		return contents, err
 	}
-	return contents, w.finish()
+	return w.contents, w.finish()
 }
 
-func (w *writer) addRecords(source Source) (artifacts int, err error) {
-	scratch, err := os.MkdirTemp(string(source.Data), "backup-")
-	if err != nil {
-		return 0, err
+// takeScratch returns an empty directory. It always has the same name, so that what a killed backup left goes with the next.
+func takeScratch(ctx context.Context, data datadir.Dir) (path string, release func() error, _ error) {
+	path = filepath.Join(string(data), "backup-scratch")
+	lock := flock.New(path + ".lock")
+	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
+		return "", nil, err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
+	release = func() error { return errors.Join(os.RemoveAll(path), lock.Close()) }
+	if err := errors.Join(os.RemoveAll(path), os.Mkdir(path, 0o700)); err != nil {
+		return "", nil, errors.Join(err, release())
+	}
+	return path, release, nil
+}
+
+func (w *writer) addRecords(source Source) (err error) {
+	scratch, release, err := takeScratch(w.ctx, source.Data)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, release()) }()
 	path := filepath.Join(scratch, databaseEntry)
 	if err := store.SnapshotSQLite(w.ctx, source.Data.Database(), path); err != nil {
-		return 0, fmt.Errorf("can't copy the database (%w); that takes as much free space in the data directory as the database has", err)
+		return fmt.Errorf("can't copy the database (%w); that takes as much free space in the data directory as the database has", err)
 	}
 	snapshot, err := store.OpenSQLite(w.ctx, path)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	if source.Artifacts != "" {
-		artifacts, err = w.addArtifacts(snapshot, source.Artifacts)
+		err = w.addArtifacts(snapshot, source.Artifacts)
 	}
 	// Closing it leaves no journal beside it.
 	if err := errors.Join(err, snapshot.Close()); err != nil {
-		return 0, err
+		return err
 	}
 	root, err := os.OpenRoot(scratch)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer root.Close()
-	return artifacts, w.add(root, databaseEntry)
+	w.contents.Records = true
+	return w.add(root, databaseEntry)
 }
 
-func (w *writer) addArtifacts(snapshot *store.Store, directory string) (count int, _ error) {
+func (w *writer) addArtifacts(snapshot *store.Store, directory string) error {
 	for last := (store.Artifact{}); ; {
 		records, err := snapshot.StoredArtifacts(w.ctx, last)
 		if err != nil || len(records) == 0 {
-			return count, err
+			return err
 		}
 		for _, last = range records {
 			if err = w.addArtifact(last, directory); err == nil {
-				count++
+				w.contents.Artifacts++
 			} else if errors.Is(err, fs.ErrNotExist) {
+				w.contents.Missing++
 				err = expire(w.ctx, snapshot, last, directory)
 			}
 			if err != nil {
-				return count, err
+				return err
 			}
 		}
 	}

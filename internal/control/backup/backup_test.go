@@ -74,8 +74,34 @@ func TestAnArtifactThatIsDeletedMeanwhileIsNotListed(t *testing.T) {
 	db, err := store.OpenSQLite(t.Context(), restored.Database())
 	must(t, err)
 	defer db.Close()
-	if records, err := db.StoredArtifacts(t.Context(), store.Artifact{}); err != nil || contents.Artifacts != 1 || len(records) != 1 || records[0].ID != filepath.Base(files[0]) {
+	if records, err := db.StoredArtifacts(t.Context(), store.Artifact{}); err != nil || contents.Artifacts != 1 || contents.Missing != 1 || len(records) != 1 || records[0].ID != filepath.Base(files[0]) {
 		t.Errorf("%+v has %+v, %v", contents, records, err)
+	}
+}
+
+func TestDepthIsBounded(t *testing.T) {
+	source, _ := newSource(t)
+	deepest := "volumes/node/volume/workspace" + strings.Repeat("/d", MaxDepth)
+	must(t, os.MkdirAll(filepath.Join(string(source.Data), deepest, "beyond", "further"), 0o700))
+	var archive bytes.Buffer
+	contents, err := Write(t.Context(), &archive, source)
+	must(t, err)
+	restored := t.TempDir()
+	must(t, Restore(t.Context(), &archive, restored, ""))
+	if entries, err := os.ReadDir(filepath.Join(restored, deepest)); err != nil || len(entries) > 0 || contents.TooDeep != 1 {
+		t.Errorf("%+v has %v, %v", contents, entries, err)
+	}
+}
+
+func TestWhatAKilledBackupLeftIsRemoved(t *testing.T) {
+	source, _ := newSource(t)
+	scratch := filepath.Join(string(source.Data), "backup-scratch")
+	must(t, os.Mkdir(scratch, 0o700))
+	must(t, os.WriteFile(filepath.Join(scratch, databaseEntry), []byte("half"), 0o600))
+	_, err := Write(t.Context(), io.Discard, source)
+	must(t, err)
+	if _, err := os.Stat(scratch); !os.IsNotExist(err) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/glovebox-sh/glovebox/internal/control/store"
@@ -43,7 +45,7 @@ func Restore(ctx context.Context, from io.Reader, dataDir, artifactsDir string) 
 			return err
 		}
 	}
-	if err := r.unpack(interruptible{ctx, from}); err != nil {
+	if err := r.unpack(iofunc.Interruptible(ctx, from)); err != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
 	if err := checkReadable(ctx, r.data.Name()); err != nil {
@@ -139,7 +141,7 @@ func belongs(header *tar.Header) bool {
 		return false
 	case header.Typeflag == tar.TypeSymlink:
 		// Not volumes/NODE/VOLUME/workspace itself, nor anything above it.
-		return top == volumesEntry && strings.Count(header.Name, "/") > 3
+		return top == volumesEntry && strings.Count(header.Name, "/") > workspaceDepth
 	case header.Typeflag == tar.TypeLink:
 		return top != artifactsEntry && strings.HasPrefix(path.Clean(header.Linkname), top+"/")
 	}

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/glovebox-sh/glovebox/internal/durable"
 )
 
 // staging is a directory inside the one that is being restored, which may be a mount
@@ -41,7 +43,7 @@ func (s *staging) publish() error {
 		return nil
 	}
 	entries, err := os.ReadDir(s.Name())
-	if err := errors.Join(err, syncFileSystem(s.Name())); err != nil {
+	if err := errors.Join(err, durable.SyncFileSystem(s.Name())); err != nil {
 		return err
 	}
 	for _, entry := range entries {
@@ -49,7 +51,7 @@ func (s *staging) publish() error {
 			return err
 		}
 	}
-	return syncFileSystem(s.Name())
+	return durable.SyncFileSystem(s.Name())
 }
 
 func (s *staging) discard() error {

@@ -24,12 +24,3 @@ func nextData(file *os.File, offset, size int64) (start, end int64, err error) {
 	}
 	return start, min(end, size), err
 }
-
-func syncFileSystem(path string) error {
-	directory, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer directory.Close()
-	return os.NewSyscallError("syncfs", unix.Syncfs(int(directory.Fd())))
-}

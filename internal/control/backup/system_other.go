@@ -13,5 +13,3 @@ var errNotLinux = errors.New("a data directory is on a Linux server; back it up 
 func fileID(fs.FileInfo) (id [2]uint64, shared bool) { return id, false }
 
 func nextData(*os.File, int64, int64) (start, end int64, _ error) { return 0, 0, errNotLinux }
-
-func syncFileSystem(string) error { return errNotLinux }

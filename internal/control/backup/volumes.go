@@ -12,10 +12,10 @@ import (
 
 var errBusy = errors.New("a live sandbox holds a persistent workspace, which can't be copied while it changes; stop the server first, or add --skip-busy-workspaces")
 
-func (w *writer) addVolumes(root *os.Root, skipBusy bool) (added, busy int, _ error) {
+func (w *writer) addVolumes(root *os.Root, skipBusy bool) error {
 	volumes, err := fs.Glob(root.FS(), volumesEntry+"/*/*")
 	if err != nil {
-		return 0, 0, err
+		return err
 	}
 	for _, name := range volumes {
 		// A node is making, growing or erasing it.
@@ -24,14 +24,14 @@ func (w *writer) addVolumes(root *os.Root, skipBusy bool) (added, busy int, _ er
 		}
 		switch err := w.addVolume(root, name); {
 		case err == nil:
-			added++
+			w.contents.Workspaces++
 		case errors.Is(err, errBusy) && skipBusy:
-			busy++
+			w.contents.Busy++
 		case !errors.Is(err, errDeleted):
-			return 0, 0, err
+			return err
 		}
 	}
-	return added, busy, nil
+	return nil
 }
 
 var errDeleted = errors.New("the workspace has been deleted")

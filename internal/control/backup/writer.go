@@ -10,14 +10,24 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/klauspost/compress/zstd"
 )
+
+// MaxDepth is how deep a backup follows a workspace's directories. Each entry has its whole
+// path, so a sandbox could otherwise make the work grow with the square of its inodes.
+const MaxDepth = 256
+
+// workspaceDepth is that of volumes/NODE/VOLUME/workspace.
+const workspaceDepth = 3
 
 // writer puts files in an archive. It follows no link, since a sandbox made some of them.
 type writer struct {
 	ctx        context.Context
 	compressor *zstd.Encoder
 	archive    *tar.Writer
+	contents   Contents
 	// firstNames holds those of the files that have several.
 	firstNames map[[2]uint64]string
 }
@@ -47,21 +57,9 @@ func (w *writer) write(header *tar.Header, content io.Reader) error {
 	header.Format = tar.FormatPAX
 	err := w.archive.WriteHeader(header)
 	if err == nil && header.Size > 0 {
-		_, err = io.CopyN(w.archive, interruptible{w.ctx, content}, header.Size)
+		_, err = io.CopyN(w.archive, iofunc.Interruptible(w.ctx, content), header.Size)
 	}
 	return errors.Join(err, w.ctx.Err())
-}
-
-type interruptible struct {
-	ctx context.Context
-	io.Reader
-}
-
-func (r interruptible) Read(data []byte) (int, error) {
-	if err := r.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return r.Reader.Read(data)
 }
 
 // addAny adds those of the names that exist.
@@ -93,6 +91,10 @@ func (w *writer) add(root *os.Root, name string) (err error) {
 		}
 		return w.write(header, nil)
 	case fs.ModeDir:
+		if strings.Count(name, "/") > workspaceDepth+MaxDepth {
+			w.contents.TooDeep++
+			return nil
+		}
 		needed = 0o500
 	case 0:
 		if id, shared := fileID(info); shared && w.firstNames[id] != "" {

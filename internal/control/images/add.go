@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/durable"
+
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -69,5 +71,5 @@ func (d blobDir) moveTo(to blobDir, blobs []v1.Descriptor) error {
 		}
 		moved[blob.Digest] = true
 	}
-	return errors.Join(syncDir(string(to)), syncDir(filepath.Dir(string(to))))
+	return errors.Join(durable.Sync(string(to)), durable.Sync(filepath.Dir(string(to))))
 }

@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
@@ -69,7 +71,7 @@ func (d blobDir) has(want v1.Descriptor) bool {
 // exactly the blob. It reads at most one byte too many.
 func verified(r io.Reader, want v1.Descriptor) io.Reader {
 	sum, rest := sha256.New(), &io.LimitedReader{R: r, N: want.Size + 1}
-	return readerFunc(func(p []byte) (int, error) {
+	return iofunc.Reader(func(p []byte) (int, error) {
 		n, err := rest.Read(p)
 		sum.Write(p[:n])
 		switch {

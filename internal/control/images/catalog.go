@@ -84,7 +84,7 @@ func (c *Catalog) Remove(ctx context.Context, node sandbox.Images, ref string) e
 			return err
 		}
 		entries = slices.DeleteFunc(entries, func(e Entry) bool { return slices.Contains(found, e) })
-		if digest := found[0].Digest; !holds(entries, digest) {
+		if digest := found[0].Digest; !Holds(entries, digest) {
 			if err := node.RemoveImage(ctx, digest); err != nil {
 				return err
 			}
@@ -114,7 +114,7 @@ func (c *Catalog) sweep() error {
 		return err
 	}
 	for _, dir := range dirs {
-		if digest := sandbox.Digest(digestScheme + dir.Name()); !holds(entries, digest) {
+		if digest := sandbox.Digest(digestScheme + dir.Name()); !Holds(entries, digest) {
 			if err := os.RemoveAll(string(c.blobsOf(digest))); err != nil {
 				return err
 			}
@@ -127,6 +127,7 @@ func (c *Catalog) blobsOf(digest sandbox.Digest) blobDir {
 	return blobDir(filepath.Join(c.dir, imagesDir, strings.TrimPrefix(string(digest), digestScheme)))
 }
 
-func holds(entries []Entry, digest sandbox.Digest) bool {
+// Holds reports whether any entry names an image.
+func Holds(entries []Entry, digest sandbox.Digest) bool {
 	return slices.ContainsFunc(entries, func(e Entry) bool { return e.Digest == digest })
 }

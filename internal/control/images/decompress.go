@@ -6,6 +6,8 @@ import (
 	"io"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/internal/compression"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -30,7 +32,7 @@ func decompress(ctx context.Context, packing compression.Kind, r io.Reader, limi
 		return nil, unreadable(err)
 	}
 	var total sandbox.Bytes
-	return explainReads(readCloser{Closer: inflated, Reader: readerFunc(func(p []byte) (int, error) {
+	return explainReads(readCloser{Closer: inflated, Reader: iofunc.Reader(func(p []byte) (int, error) {
 		if err := ctx.Err(); err != nil {
 			return 0, err
 		}

@@ -7,6 +7,8 @@ import (
 	"path"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -72,7 +74,7 @@ func hasBlobs(members map[string]member) bool {
 func walk(stream io.Reader, visit func(header *tar.Header, offset int64) error) error {
 	var offset int64
 	var ranDry bool
-	entries := tar.NewReader(readerFunc(func(p []byte) (int, error) {
+	entries := tar.NewReader(iofunc.Reader(func(p []byte) (int, error) {
 		n, err := stream.Read(p)
 		offset += int64(n)
 		ranDry = ranDry || errors.Is(err, io.EOF) && n < len(p)

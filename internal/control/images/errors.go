@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"unicode"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -46,7 +48,7 @@ func oneLine(err error) string {
 // explainReads passes a reader's failures through explain, so that they can be
 // told from those of the disk that it is copied to.
 func explainReads(r io.ReadCloser, explain func(error) error) io.ReadCloser {
-	return readCloser{Closer: r, Reader: readerFunc(func(p []byte) (int, error) {
+	return readCloser{Closer: r, Reader: iofunc.Reader(func(p []byte) (int, error) {
 		n, err := r.Read(p)
 		if err != nil && !errors.Is(err, io.EOF) {
 			err = explain(err)

@@ -7,8 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
+
+	"github.com/glovebox-sh/glovebox/internal/durable"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -61,16 +62,5 @@ func (c *Catalog) writeIndex(entries []Entry) error {
 	if err := os.Rename(file.Name(), path); err != nil {
 		return err
 	}
-	return syncDir(c.dir)
-}
-
-func syncDir(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil // it refuses to sync a directory
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return durable.Sync(c.dir)
 }

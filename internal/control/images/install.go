@@ -26,7 +26,7 @@ func (c *Catalog) Install(ctx context.Context, node sandbox.Images, digest sandb
 			return err
 		}
 		id, err := v1.NewHash(string(digest))
-		if err != nil || !holds(entries, digest) {
+		if err != nil || !Holds(entries, digest) {
 			return unknownDigest(string(digest))
 		}
 		kept := c.blobsOf(digest)

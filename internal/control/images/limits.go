@@ -4,6 +4,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -42,7 +44,7 @@ func (b Bound) check(what string, size int64) error {
 // reader returns a reader that fails once r has passed the bound.
 func (b Bound) reader(what string, r io.Reader) io.Reader {
 	var total int64
-	return readerFunc(func(p []byte) (int, error) {
+	return iofunc.Reader(func(p []byte) (int, error) {
 		n, err := r.Read(p)
 		total += int64(n)
 		if err := b.check(what, total); err != nil {

@@ -109,7 +109,7 @@ func withEntry(entries []Entry, e Entry) ([]Entry, Entry) {
 		if old.Digest == e.Digest {
 			return entries, old
 		}
-		if entries = slices.Delete(entries, i, i+1); !holds(entries, old.Digest) {
+		if entries = slices.Delete(entries, i, i+1); !Holds(entries, old.Digest) {
 			old.Name = ""
 			entries = append(entries, old)
 		}

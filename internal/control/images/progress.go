@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"sync"
+
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
 )
 
 // Progress is told how far a stage has come. Calls never overlap, and within a
@@ -47,7 +49,7 @@ func (m *meter) add(n int64) {
 
 // watch returns a reader that counts what is read from r.
 func (m *meter) watch(r io.Reader) io.Reader {
-	return readerFunc(func(p []byte) (int, error) {
+	return iofunc.Reader(func(p []byte) (int, error) {
 		if err := m.ctx.Err(); err != nil {
 			return 0, err
 		}
@@ -56,7 +58,3 @@ func (m *meter) watch(r io.Reader) io.Reader {
 		return n, err
 	})
 }
-
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }

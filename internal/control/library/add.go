@@ -106,7 +106,7 @@ func (a *arrival) keep(ctx context.Context, staged images.Staged) error {
 		if err != nil {
 			return err
 		}
-		if known = holds(entries, staged.Digest); known {
+		if known = images.Holds(entries, staged.Digest); known {
 			return a.finish(ctx, q, entries)
 		}
 		return a.reserve(ctx, q)
@@ -126,7 +126,7 @@ func (a *arrival) keep(ctx context.Context, staged images.Staged) error {
 			return err
 		}
 		// If another arrival of the same image was quicker, this copy is not needed.
-		if !holds(entries, staged.Digest) {
+		if !images.Holds(entries, staged.Digest) {
 			if err := stillArriving(q.HoldImage(ctx, a.image)); err != nil {
 				return err
 			}

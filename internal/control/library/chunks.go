@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/control/images"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
@@ -16,7 +18,7 @@ const chunkBytes = 1 << 20
 // writeChunks stores a staged image under an id, and returns the number of chunks.
 // Each is a transaction of its own.
 func (l *Library) writeChunks(ctx context.Context, id string, staged images.Staged, progress images.Progress) (chunks int64, err error) {
-	buffer := bufio.NewWriterSize(writerFunc(func(data []byte) (int, error) {
+	buffer := bufio.NewWriterSize(iofunc.Writer(func(data []byte) (int, error) {
 		if err := l.db.AddImageChunk(ctx, id, chunks, data); err != nil {
 			return 0, err
 		}
@@ -55,7 +57,3 @@ func (l *Library) purgeChunks(ctx context.Context, id string) error {
 		}
 	}
 }
-
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(data []byte) (int, error) { return f(data) }

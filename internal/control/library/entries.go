@@ -156,7 +156,3 @@ func hideLocal(err error) error {
 	}
 	return fault.Unavailable.Errorf("the service can't read the operator's images; try again, and see its log if this goes on").Because(err)
 }
-
-func holds(entries []images.Entry, digest sandbox.Digest) bool {
-	return slices.ContainsFunc(entries, func(e images.Entry) bool { return e.Digest == digest })
-}

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"io"
 
+	"github.com/glovebox-sh/glovebox/internal/control/images"
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -77,7 +80,7 @@ func (l *Library) transfer(ctx context.Context, node sandbox.Images, digest sand
 		return image, err
 	}
 	shared, localErr := l.shared()
-	if holds(shared, digest) {
+	if images.Holds(shared, digest) {
 		return send(ctx, node, digest, func(w io.Writer) error { return hideLocal(l.local.Export(ctx, digest, w)) })
 	}
 	stored, err := l.db.HeldImage(ctx, digest)
@@ -100,7 +103,7 @@ func send(ctx context.Context, node sandbox.Images, digest sandbox.Digest, write
 	go func() {
 		defer close(done)
 		var refused bool
-		err := write(writerFunc(func(data []byte) (int, error) {
+		err := write(iofunc.Writer(func(data []byte) (int, error) {
 			n, err := w.Write(data)
 			refused = err != nil
 			return n, err

@@ -83,7 +83,7 @@ func (l *Library) vacate(ctx context.Context, q store.Queries, tenant string, ol
 	if err != nil {
 		return err
 	}
-	if len(classes) > 0 && !holds(others, old.Digest) {
+	if len(classes) > 0 && !images.Holds(others, old.Digest) {
 		nameless := old
 		nameless.Name = ""
 		if err := list(ctx, q, tenant, nameless); err != nil {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/control/images"
+
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/store"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -96,7 +98,7 @@ func (l *Library) remove(ctx context.Context, image store.Image, silent map[sand
 	if err != nil {
 		return err
 	}
-	if wanted || holds(shared, image.Digest) || l.removeFromNodes(ctx, image.Digest, silent) && l.now().Sub(image.TouchedAt) > removalGrace {
+	if wanted || images.Holds(shared, image.Digest) || l.removeFromNodes(ctx, image.Digest, silent) && l.now().Sub(image.TouchedAt) > removalGrace {
 		return l.db.ForgetImage(ctx, image.ID)
 	}
 	return nil

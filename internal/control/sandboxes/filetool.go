@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/wire/filewire"
@@ -70,7 +72,7 @@ func (t *fileTool) write(ctx context.Context, message filewire.Message) error {
 
 // answer passes each part of an answer to take, which is nil if there should be none.
 func (t *fileTool) answer(ctx context.Context, take func(filewire.Message) error) error {
-	output := readerFunc(func(data []byte) (int, error) {
+	output := iofunc.Reader(func(data []byte) (int, error) {
 		for len(t.unread) == 0 {
 			if err := t.fetch(ctx); err != nil {
 				return 0, err
@@ -98,10 +100,6 @@ func (t *fileTool) answer(ctx context.Context, take func(filewire.Message) error
 		}
 	}
 }
-
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(data []byte) (int, error) { return f(data) }
 
 // fetch waits for more output.
 func (t *fileTool) fetch(ctx context.Context) error {

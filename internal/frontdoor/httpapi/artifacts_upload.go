@@ -8,6 +8,8 @@ import (
 	"mime"
 	"net/http"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/glovebox-sh/glovebox/internal/artifact"
@@ -67,7 +69,7 @@ func openArtifactBody(r *http.Request) (artifacts.Upload, error) {
 		return artifacts.Upload{}, notOneFile
 	}
 	// The file ends only with its form, so that nothing is stored of one that is refused.
-	rest := readerFunc(func([]byte) (int, error) {
+	rest := iofunc.Reader(func([]byte) (int, error) {
 		_, err := form.NextRawPart()
 		return 0, cmp.Or[error](formError(err), notOneFile)
 	})

@@ -3,6 +3,8 @@ package httpapi
 import (
 	"io"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
@@ -23,7 +25,7 @@ func (a *api) readBody(c *call, limit sandbox.Bytes) (err error) {
 func (a *api) meterBody(c *call, limit sandbox.Bytes) io.Reader {
 	body, claim, room := c.request.Body, a.bodies.Claim(c.caller.Tenant), int(limit)
 	c.releaseBody = func() { claim.Release(); room = int(limit) }
-	return readerFunc(func(data []byte) (int, error) {
+	return iofunc.Reader(func(data []byte) (int, error) {
 		count, err := body.Read(data)
 		if room -= count; room < 0 {
 			return 0, errBodyTooLarge(limit)
@@ -49,7 +51,3 @@ func (c *call) holdListing(entries, textBytes int) error {
 func errBodyTooLarge(limit sandbox.Bytes) error {
 	return fault.TooLarge.Errorf("the body is over %s, the limit of this route; send less, and large data as a file", limit).With("field", "body")
 }
-
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(data []byte) (int, error) { return f(data) }

@@ -1,8 +1,6 @@
 package httpapi
 
 import (
-	"cmp"
-	"encoding/json"
 	"errors"
 	"net/http"
 
@@ -10,10 +8,8 @@ import (
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
-	"github.com/glovebox-sh/glovebox/internal/control/jsonform"
 	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
 	"github.com/glovebox-sh/glovebox/internal/control/tools"
-	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
 // maxCommandBody holds the largest stdin in base64, and the rest of a command.
@@ -53,16 +49,6 @@ type commandState struct {
 	State     string `json:"state" doc:"running, which includes waiting for its turn, or finished."`
 }
 
-type outputEvent struct {
-	Text string `json:"text"`
-	// An event may begin or end inside a character.
-	Base64 []byte `json:"base64,omitempty"`
-}
-
-func outputOf(data []byte) outputEvent {
-	return outputEvent{Text: string(data), Base64: jsonform.UnlessText(data)}
-}
-
 // CommandPlace is the parameters of every route on a command that exists.
 type CommandPlace struct {
 	CommandID   string `path:"command_id" maxLength:"128"`
@@ -78,14 +64,6 @@ type commandEventParameters struct {
 	CommandPlace
 	Resumption
 }
-
-// Resumption is the parameters of every route that attaches to events.
-type Resumption struct {
-	After       int64 `query:"after" minimum:"0" doc:"The id of the last event seen."`
-	LastEventID int64 `header:"Last-Event-ID" minimum:"0" doc:"The same, as an EventSource sends it."`
-}
-
-func (r Resumption) seen() int64 { return cmp.Or(r.LastEventID, r.After) }
 
 const eventsDescription = "The events are started {command_id, sandbox_id}, then stdout and stderr {text, base64?} with ids, and last result, suspended or error. " +
 	"With a bridge there are also waiting {call_id, call, arguments, approval_id} and call {call_id, call, arguments}."
@@ -223,55 +201,4 @@ func (c *call) respondWith(body any, err error) error {
 		c.respond(http.StatusOK, body)
 	}
 	return err
-}
-
-func (c *call) streamCommand(running *tools.Running, after int64) {
-	c.streamEvents(func(stream *eventStream) error {
-		stream.send("started", 0, stateOf(running))
-		result, err := running.Wait(c, follower{stream, after})
-		if err == nil {
-			stream.send("result", 0, result)
-		}
-		return err
-	})
-}
-
-// follower implements [tools.Follower]. Calls have no ids: each hold tells of all that are open.
-type follower struct {
-	*eventStream
-	after int64
-}
-
-func (f follower) Output(event sandbox.Event) {
-	if event.Number > f.after {
-		f.send(string(event.Stream), event.Number, outputOf(event.Data))
-	}
-}
-
-func (f follower) Call(call tools.RelayedCall)    { f.send("call", 0, call) }
-func (f follower) Waiting(call tools.WaitingCall) { f.send("waiting", 0, call) }
-
-// streamStored makes events of a stored result, once its node no longer has the
-// real ones. They have no ids, and the order between the two streams is lost.
-func (c *call) streamStored(stored string) error {
-	var result tools.Finished
-	if err := json.Unmarshal([]byte(stored), &result); err != nil {
-		return err
-	}
-	c.streamEvents(func(stream *eventStream) error {
-		stream.send("started", 0, commandState{CommandID: result.CommandID, SandboxID: result.SandboxID, State: result.State})
-		stream.sendStored(result.Streams)
-		stream.send("result", 0, result)
-		return nil
-	})
-	return nil
-}
-
-func (s *eventStream) sendStored(streams tools.Streams) {
-	if streams.Stdout != "" {
-		s.send("stdout", 0, outputEvent{Text: streams.Stdout, Base64: streams.StdoutBase64})
-	}
-	if streams.Stderr != "" {
-		s.send("stderr", 0, outputEvent{Text: streams.Stderr, Base64: streams.StderrBase64})
-	}
 }

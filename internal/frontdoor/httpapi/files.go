@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/glovebox-sh/glovebox/internal/control/auth"
@@ -139,7 +141,7 @@ func (a *api) addFileRoutes() {
 func download(c *call, files sandboxes.Files, name string, _ Place) (*huma.StreamResponse, error) {
 	return streamed(c, func() error {
 		// Until the first byte, an error can still have its own status.
-		send := writerFunc(func(data []byte) (int, error) {
+		send := iofunc.Writer(func(data []byte) (int, error) {
 			if header := c.writer.Header(); c.writer.status == 0 {
 				header.Set("Content-Type", bytesType)
 				header.Set("Content-Disposition", attachment(name))
@@ -161,7 +163,3 @@ func attachment(name string) string {
 	base := strings.ToValidUTF8(path.Base(name), "_")
 	return cmp.Or(mime.FormatMediaType("attachment", map[string]string{"filename": base}), "attachment")
 }
-
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(data []byte) (int, error) { return f(data) }

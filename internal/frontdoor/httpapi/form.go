@@ -12,6 +12,8 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/glovebox-sh/glovebox/internal/control/fault"
@@ -89,7 +91,7 @@ func openForm(r *http.Request) (*multipart.Reader, error) {
 	}
 	// The library takes an EOF among a part's headers for the form's end. So it
 	// never gets one, and only the last boundary, with this line break, ends the form.
-	cut := readerFunc(func([]byte) (int, error) { return 0, io.ErrUnexpectedEOF })
+	cut := iofunc.Reader(func([]byte) (int, error) { return 0, io.ErrUnexpectedEOF })
 	return multipart.NewReader(io.MultiReader(r.Body, strings.NewReader("\r\n"), cut), parameters["boundary"]), nil
 }
 
@@ -123,7 +125,7 @@ func filenameOf(part *multipart.Part) string {
 }
 
 func contentOf(part *multipart.Part) io.Reader {
-	return readerFunc(func(data []byte) (int, error) {
+	return iofunc.Reader(func(data []byte) (int, error) {
 		count, err := part.Read(data)
 		return count, formError(err)
 	})

@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/glovebox-sh/glovebox/internal/durable"
+
 	"github.com/glovebox-sh/glovebox/internal/buildcache"
 )
 
@@ -144,7 +146,7 @@ func (r Recipe) build(ctx context.Context, dir, release string, options []string
 	if err != nil {
 		return fmt.Errorf("%w; check apt's sources, the network and the free space in %s and %s", err, os.TempDir(), filepath.Dir(dir))
 	}
-	return errors.Join(syncFile(tarball), os.RemoveAll(staging))
+	return errors.Join(durable.Sync(tarball), os.RemoveAll(staging))
 }
 
 // checkTools names all that is missing at once, before anything is downloaded.
@@ -174,12 +176,4 @@ func (r Recipe) stage(ctx context.Context, dir string, progress func(string)) er
 	}
 	progress("taking " + strings.Join(r.conda, ", ") + " from conda-forge")
 	return InstallConda(ctx, filepath.Join(dir, filepath.Base(r.condaPrefix)), r.condaPrefix, r.conda...)
-}
-
-func syncFile(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }

@@ -17,6 +17,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/goleak"
 
@@ -193,14 +195,10 @@ func wantEmpty(tb testing.TB, s *Store) {
 	}
 }
 
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
-
 // interrupted calls do when half of stream has been read.
 func interrupted(stream []byte, do func() error) io.Reader {
 	half := len(stream) / 2
-	return io.MultiReader(bytes.NewReader(stream[:half]), readerFunc(func([]byte) (int, error) {
+	return io.MultiReader(bytes.NewReader(stream[:half]), iofunc.Reader(func([]byte) (int, error) {
 		if err := do(); err != nil {
 			return 0, err
 		}

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/glovebox-sh/glovebox/internal/durable"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -48,7 +50,7 @@ func openBallast(mountPoint string) (*ballast, error) {
 // dropBytes waits for the journal, without which freed blocks don't count.
 func (b *ballast) dropBytes() error {
 	b.Bytes = 0
-	return errors.Join(b.file.Truncate(0), syncFileSystem(b.directory))
+	return errors.Join(b.file.Truncate(0), durable.SyncFileSystem(b.directory))
 }
 
 func (b *ballast) inode(n int64) string { return filepath.Join(b.directory, strconv.FormatInt(n, 36)) }

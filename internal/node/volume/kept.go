@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/glovebox-sh/glovebox/internal/durable"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -101,7 +103,7 @@ func (k *keptImage) readLabel(reused bool) (Quota, error) {
 // writeLabel overwrites one block in place, which is atomic and needs no room.
 // The label reaches the disk after all that came before, and before all that follows.
 func (k *keptImage) writeLabel(quota Quota) error {
-	if err := syncFileSystem(k.mountPoint); err != nil {
+	if err := durable.SyncFileSystem(k.mountPoint); err != nil {
 		return err
 	}
 	file, err := os.OpenFile(filepath.Join(k.mountPoint, labelName), os.O_WRONLY|os.O_CREATE, 0o600)
@@ -149,7 +151,7 @@ const reservedInodes = 9
 // held returns what the workspace holds: all that is used, less our own files.
 // That spares a walk of a tree that the sandbox made.
 func (k *keptImage) held() (Quota, error) {
-	if err := syncFileSystem(k.mountPoint); err != nil {
+	if err := durable.SyncFileSystem(k.mountPoint); err != nil {
 		return Quota{}, err
 	}
 	usage, err := statfs(k.mountPoint)

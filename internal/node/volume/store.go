@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/durable"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -40,7 +42,7 @@ func OpenStore(backend Backend, directory string) (*Store, error) {
 		}
 	}
 	// The directory itself may be new.
-	if err := syncDirectory(filepath.Dir(directory)); err != nil {
+	if err := durable.Sync(filepath.Dir(directory)); err != nil {
 		return nil, err
 	}
 	return &Store{backend: backend, directory: directory}, nil
@@ -145,7 +147,7 @@ func (s *Store) acquire(ctx context.Context, path string) (_ *os.File, err error
 	if named, err := os.Lstat(path); err != nil || !os.SameFile(named, opened) {
 		return nil, sandbox.ErrConflict.Errorf("the persistent workspace was deleted or replaced while it was being opened; try again")
 	}
-	return file, syncDirectory(s.directory)
+	return file, durable.Sync(s.directory)
 }
 
 const lockInterval = 5 * time.Millisecond
@@ -167,7 +169,7 @@ func lock(ctx context.Context, file *os.File) error {
 }
 
 func (s *Store) publish(v *Volume, scratch, path string) error {
-	if err := syncFileSystem(v.mountPoint); err != nil {
+	if err := durable.SyncFileSystem(v.mountPoint); err != nil {
 		return err
 	}
 	if err := unix.Renameat2(unix.AT_FDCWD, scratch, unix.AT_FDCWD, path, unix.RENAME_NOREPLACE); errors.Is(err, unix.EEXIST) {
@@ -175,7 +177,7 @@ func (s *Store) publish(v *Volume, scratch, path string) error {
 	} else if err != nil {
 		return os.NewSyscallError("renameat2", err)
 	}
-	return syncDirectory(s.directory)
+	return durable.Sync(s.directory)
 }
 
 // Delete erases a volume, if it exists.
@@ -188,23 +190,5 @@ func (s *Store) Delete(id string) error {
 	if err := os.Rename(path, scratch); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return errors.Join(syncDirectory(s.directory), os.RemoveAll(scratch))
-}
-
-func syncDirectory(path string) error {
-	directory, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer directory.Close()
-	return directory.Sync()
-}
-
-func syncFileSystem(path string) error {
-	directory, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer directory.Close()
-	return os.NewSyscallError("syncfs", unix.Syncfs(int(directory.Fd())))
+	return errors.Join(durable.Sync(s.directory), os.RemoveAll(scratch))
 }

@@ -1,4 +1,4 @@
-// Package fake implements the ports of package sandbox in memory, for tests. It
+// Package fake implements the ports of package sandbox in memory, for tests and the mechanism fake. It
 // runs nothing: it records each command, and answers with what was scripted.
 // It passes the same contract suites as a real node.
 package fake

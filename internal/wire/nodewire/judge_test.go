@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -58,7 +60,7 @@ func TestTheJudgeReadsOnlyABoundedBodyFromANode(t *testing.T) {
 	credential := newCredential()
 	for to, most := range map[audience]int{nodeAudience: 0, judgeAudience("b"): 0, judgeAudience("a"): maxJudgeBytes + 1} {
 		read := 0
-		request := httptest.NewRequest(http.MethodPost, JudgePath, readerFunc(func(p []byte) (int, error) {
+		request := httptest.NewRequest(http.MethodPost, JudgePath, iofunc.Reader(func(p []byte) (int, error) {
 			if read += len(p); read > 2*maxJudgeBytes {
 				return 0, errors.New("enough")
 			}

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 )
 
@@ -55,7 +57,7 @@ func TestStalledUploadsHoldUpNoOtherCall(t *testing.T) {
 		sent, announce := 0, sync.OnceFunc(stalled.Done)
 		uploads.Go(func() {
 			defer announce()
-			endless := readerFunc(func(p []byte) (int, error) {
+			endless := iofunc.Reader(func(p []byte) (int, error) {
 				if sent += len(p); sent >= streamWindowBytes {
 					announce()
 				}

@@ -16,6 +16,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/sandbox/fake"
 	"github.com/glovebox-sh/glovebox/test/rig/certs"
@@ -131,7 +133,7 @@ func TestStalledTransfersHoldUpNoOtherRemoteCall(t *testing.T) {
 		sent, announce := 0, sync.OnceFunc(stalled.Done)
 		transfers.Go(func() { _, _ = remoteFiles.Read(ctx, "big", stalledWriter{ctx, stalled.Done}, size) })
 		transfers.Go(func() {
-			_, _ = remoteFiles.Write(ctx, "stall", readerFunc(func(p []byte) (int, error) {
+			_, _ = remoteFiles.Write(ctx, "stall", iofunc.Reader(func(p []byte) (int, error) {
 				if sent += len(p); sent >= streamWindowBytes {
 					announce()
 				}

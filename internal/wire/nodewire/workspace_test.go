@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/glovebox-sh/glovebox/internal/iofunc"
+
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/sandbox/sandboxtest"
 )
@@ -66,10 +68,6 @@ func (s uploadSink) Write(_ context.Context, _ string, content io.Reader, _ sand
 	return sandbox.Transfer{}, err
 }
 
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
-
 func TestBrokenUploadIsNotAShortOne(t *testing.T) {
 	for name, test := range map[string]struct {
 		// last is the source's last read.
@@ -86,7 +84,7 @@ func TestBrokenUploadIsNotAShortOne(t *testing.T) {
 				sink := uploadSink{began: make(chan struct{}), ended: make(chan error, 1)}
 				c := connectTo(t, stubNode{files: sink})
 				ctx, cancel := context.WithCancel(t.Context())
-				source := io.MultiReader(bytes.NewReader(make([]byte, chunkBytes+size)), readerFunc(func([]byte) (int, error) {
+				source := io.MultiReader(bytes.NewReader(make([]byte, chunkBytes+size)), iofunc.Reader(func([]byte) (int, error) {
 					<-sink.began
 					return 0, test.last(c, cancel)
 				}))

@@ -12,8 +12,8 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
-	"github.com/glovebox-sh/glovebox/internal/node/driver/gvisor/launch"
 	"github.com/glovebox-sh/glovebox/internal/node/image"
+	"github.com/glovebox-sh/glovebox/internal/runsclaunch"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
@@ -32,9 +32,9 @@ func writeBundle(bundle string, root *image.Root, limits sandbox.Limits, user in
 	}
 	return errors.Join(
 		os.WriteFile(filepath.Join(bundle, "config.json"), spec, 0o600),
-		os.WriteFile(filepath.Join(bundle, launch.MemInfoFile), fmt.Appendf(nil, "MemTotal: %d kB\n", limits.MemoryBytes>>10), 0o600),
-		os.Mkdir(filepath.Join(bundle, launch.WorkspaceDirectory), 0o700),
-		os.Mkdir(filepath.Join(bundle, launch.StateDirectory), 0o700),
+		os.WriteFile(filepath.Join(bundle, runsclaunch.MemInfoFile), fmt.Appendf(nil, "MemTotal: %d kB\n", limits.MemoryBytes>>10), 0o600),
+		os.Mkdir(filepath.Join(bundle, runsclaunch.WorkspaceDirectory), 0o700),
+		os.Mkdir(filepath.Join(bundle, runsclaunch.StateDirectory), 0o700),
 	)
 }
 
@@ -45,7 +45,7 @@ func runtimeSpec(bundle string, root *image.Root, limits sandbox.Limits, user in
 		{Destination: "/sys", Type: "sysfs", Source: "sysfs", Options: []string{"ro"}},
 		{Destination: "/sys/fs/cgroup", Type: "cgroup", Source: "cgroup"},
 		{
-			Destination: sandbox.WorkspaceRoot, Type: "bind", Source: filepath.Join(bundle, launch.WorkspaceDirectory),
+			Destination: sandbox.WorkspaceRoot, Type: "bind", Source: filepath.Join(bundle, runsclaunch.WorkspaceDirectory),
 			Options: []string{"bind", "rw", "nosuid", "nodev"},
 		},
 	}

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox-sh/glovebox/internal/node/driver"
-	"github.com/glovebox-sh/glovebox/internal/node/driver/gvisor/launch"
 	"github.com/glovebox-sh/glovebox/internal/node/driver/local"
+	"github.com/glovebox-sh/glovebox/internal/runsclaunch"
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"
 )
 
@@ -49,9 +49,9 @@ func (d *Driver) Create(ctx context.Context, order driver.Order) (driver.Machine
 
 func runscArgs() []string {
 	return []string{
-		launch.Name,
+		runsclaunch.Name,
 		// runsc puts its control socket in /tmp when this path is long.
-		"--root=/proc/self/cwd/" + launch.StateDirectory,
+		"--root=/proc/self/cwd/" + runsclaunch.StateDirectory,
 		"--platform=systrap",
 		"--network=none",
 		// runsc's own namespace has no interface already.
@@ -60,9 +60,9 @@ func runscArgs() []string {
 		"--ignore-cgroups",
 		"--in-sandbox-cgroup=v2",
 		"run",
-		fmt.Sprintf("--pass-fd=%d:3", launch.FromNodeFD),
-		fmt.Sprintf("--pass-fd=%d:4", launch.ToNodeFD),
-		fmt.Sprintf("--exec-fd=%d", launch.GuestFD),
+		fmt.Sprintf("--pass-fd=%d:3", runsclaunch.FromNodeFD),
+		fmt.Sprintf("--pass-fd=%d:4", runsclaunch.ToNodeFD),
+		fmt.Sprintf("--exec-fd=%d", runsclaunch.GuestFD),
 		"sandbox",
 	}
 }
@@ -78,7 +78,7 @@ func (m *machine) Boot(context.Context) (io.ReadWriteCloser, error) {
 		return nil, err
 	}
 	defer local.CloseAll(workspace, m.handover)
-	if err := launch.SendWorkspace(m.handover, workspace); err != nil {
+	if err := runsclaunch.SendWorkspace(m.handover, workspace); err != nil {
 		return nil, errors.Join(driver.ErrDiedStarting, err)
 	}
 	return m.stream, nil
@@ -91,7 +91,7 @@ func (m *machine) launch() (err error) {
 	if err := m.Group.LimitCPU(max(2, local.WholeCores(m.Limits)) * 1000); err != nil {
 		return err
 	}
-	handover, theirHandover, handoverErr := launch.Handover()
+	handover, theirHandover, handoverErr := runsclaunch.Handover()
 	guest, guestErr := os.Open(m.driver.guest)
 	fromNode, toGuest, inErr := os.Pipe()
 	fromGuest, toNode, outErr := os.Pipe()
@@ -112,9 +112,9 @@ func (m *machine) launch() (err error) {
 	}
 
 	const firstExtraFD = 3
-	files := make([]*os.File, launch.GuestFD+1)
-	files[launch.FromNodeFD], files[launch.ToNodeFD] = fromNode, toNode
-	files[launch.HandoverFD], files[launch.GuestFD] = theirHandover, guest
+	files := make([]*os.File, runsclaunch.GuestFD+1)
+	files[runsclaunch.FromNodeFD], files[runsclaunch.ToNodeFD] = fromNode, toNode
+	files[runsclaunch.HandoverFD], files[runsclaunch.GuestFD] = theirHandover, guest
 	if m.runtime, err = m.Start(&exec.Cmd{
 		Path: m.driver.runsc, Args: runscArgs(), Dir: m.Directory,
 		Env: []string{"GVISOR_SIDECAR_BINARIES_DIR=" + m.driver.sidecars}, ExtraFiles: files[firstExtraFD:],

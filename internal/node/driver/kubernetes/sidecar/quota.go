@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/glovebox-sh/glovebox/internal/node/quotafs"
+	"github.com/glovebox-sh/glovebox/internal/node/driver/kubernetes/quotafs"
 	"github.com/glovebox-sh/glovebox/internal/node/volume"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
 	"github.com/glovebox-sh/glovebox/internal/wire/guestwire"

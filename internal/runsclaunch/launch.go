@@ -1,9 +1,9 @@
-// Package launch is the contract between the gvisor driver and glovebox-runsc.
+// Package runsclaunch is the contract between the gvisor driver and glovebox-runsc.
 //
 // The driver starts glovebox-runsc under the name [Name], in new mount, PID and
 // network namespaces, with the bundle as its working directory. [Prepare] then
 // makes the mounts that can only be made from inside, before runsc proper runs.
-package launch
+package runsclaunch
 
 import (
 	"fmt"
