@@ -81,7 +81,7 @@ func useFiles(t *testing.T, box *client.Sandbox) {
 	succeed(t, file.Close())
 	equal(t, "the upload", []any{written.Path, written.Executable, written.SHA256}, []any{odd, true, fmt.Sprintf("%x", sha256.Sum256(content))})
 	download := must(box.Open(ctx, odd))(t)
-	if usage := must(box.Usage(ctx))(t); usage.WorkspaceBytes < int64(len(content)) || usage.MemoryBytes == 0 || usage.MeasuredAt.IsZero() {
+	if usage := must(box.Usage(ctx))(t); usage.WorkspaceBytes < int64(len(content)) || usage.Inodes < 3 || usage.MeasuredAt.IsZero() {
 		t.Errorf("the usage is %+v", usage)
 	}
 	equal(t, "the download is the upload", bytes.Equal(must(io.ReadAll(download))(t), content), true)

@@ -25,7 +25,7 @@ if [ "${1-}" != inside ]; then
 fi
 
 dpkg --install /tmp/*.deb
-systemd-analyze verify /lib/systemd/system/glovebox*.service 2>&1 | { ! grep glovebox; }
+if systemd-analyze verify /lib/systemd/system/glovebox*.service 2>&1 | grep glovebox; then exit 1; fi
 echo "user: $(id -nu glovebox)"
 /usr/share/doc/glovebox/examples/demo/run.sh
 grep -q __start_glovebox /usr/share/bash-completion/completions/glovebox
