@@ -75,7 +75,7 @@ func (r *Running) excerpt(ctx context.Context, name string, data *[]byte) excerp
 // ends returns the first 60% and the last 20% of a limit, cut between characters.
 func ends(data []byte, limit int) (head, tail []byte) {
 	tail = data[len(data)-limit/5:]
-	return trimEnd(data[:limit*3/5]), tail[strayStart(tail):]
+	return sandbox.WholeCharacters(data[:limit*3/5]), tail[strayStart(tail):]
 }
 
 // strayStart counts the bytes at the start that may be the rest of a character.

@@ -150,7 +150,7 @@ func textOf(output sandbox.ProcessOutput) processText {
 		streams[last.Stream] = append(streams[last.Stream], last.Data...)
 	}
 	// A character that the limit has cut is left for the next read.
-	if whole := trimEnd(streams[last.Stream]); output.Next < output.Info.OutputBytes {
+	if whole := sandbox.WholeCharacters(streams[last.Stream]); output.Next < output.Info.OutputBytes {
 		if cut := len(streams[last.Stream]) - len(whole); cut <= len(last.Data) {
 			streams[last.Stream], output.Next = whole, output.Next-int64(cut)
 		}

@@ -1,6 +1,10 @@
 package tools
 
-import "unicode/utf8"
+import (
+	"unicode/utf8"
+
+	"github.com/glovebox-sh/glovebox/internal/sandbox"
+)
 
 // Window is a part of a file or an artifact.
 type Window struct {
@@ -25,7 +29,7 @@ func newWindow(fetched []byte, offset, size int64) Window {
 	}
 	data := fetched[start:]
 	if offset += int64(start - behind); offset+int64(len(data)) < size {
-		data = trimEnd(data)
+		data = sandbox.WholeCharacters(data)
 	}
 	window := Window{Text: string(data), Offset: offset, SizeBytes: size}
 	if end := offset + int64(len(data)); end < size {
@@ -41,14 +45,4 @@ func checkOffset(offset, size int64) error {
 		return invalid("offset", "is %d, past the end; give one up to %d", offset, size)
 	}
 	return nil
-}
-
-// trimEnd drops a character that has only begun.
-func trimEnd(data []byte) []byte {
-	for i := len(data) - 1; i >= max(0, len(data)-utf8.UTFMax+1); i-- {
-		if utf8.RuneStart(data[i]) && !utf8.FullRune(data[i:]) {
-			return data[:i]
-		}
-	}
-	return data
 }

@@ -2,8 +2,8 @@ package e2b
 
 import (
 	"fmt"
+	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/glovebox-sh/glovebox/internal/control/sandboxes"
 	"github.com/glovebox-sh/glovebox/internal/sandbox"
@@ -136,19 +136,14 @@ func (c *characters) whole(stream sandbox.Stream, data []byte) []byte {
 		data = append(held, data...)
 		delete(c.begun, stream)
 	}
-	for start := len(data) - 1; start >= 0 && start > len(data)-utf8.UTFMax; start-- {
-		if !utf8.RuneStart(data[start]) {
-			continue
-		} else if utf8.FullRune(data[start:]) {
-			break
-		}
+	whole := sandbox.WholeCharacters(data)
+	if len(whole) < len(data) {
 		if c.begun == nil {
 			c.begun = map[sandbox.Stream][]byte{}
 		}
-		c.begun[stream] = append([]byte(nil), data[start:]...)
-		return data[:start]
+		c.begun[stream] = slices.Clone(data[len(whole):])
 	}
-	return data
+	return whole
 }
 
 // flush gives up what is held.
