@@ -109,6 +109,20 @@ func (d *directory) measure(ctx context.Context, v *Volume) error {
 	return nil
 }
 
+// fewInodes can be walked in a moment, even through FUSE.
+const fewInodes = 1000
+
+// used is the usage to report. A file system's own counts leave out all the room for
+// bookkeeping, taken or not, which would hide most of a small workspace.
+func (d *directory) used(ctx context.Context, v *Volume) (workspace.Usage, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if err := d.measure(ctx, v); err != nil || !d.ownFileSystem || d.usage.Inodes > fewInodes {
+		return d.usage, err
+	}
+	return v.Measure(ctx)
+}
+
 // limit admits a volume that is over its quota: any command may have left it so.
 func (*directory) limit(context.Context, *Volume) error { return nil }
 

@@ -186,10 +186,8 @@ func (v *Volume) Exhausted() ([]sandbox.DiskResource, error) { return v.backing.
 // Used measures what the workspace takes of its quota.
 func (v *Volume) Used(ctx context.Context) (bytes, inodes int64, _ error) {
 	if d, walked := v.backing.(*directory); walked {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		err := d.measure(ctx, v)
-		return d.usage.Bytes, d.usage.Inodes, err
+		usage, err := d.used(ctx, v)
+		return usage.Bytes, usage.Inodes, err
 	}
 	usage, err := statfs(v.mountPoint)
 	if err != nil {

@@ -42,8 +42,8 @@ time.sleep(100)'`))
 		"memory":    {now.MemoryBytes, 64 * mebibyte, 110 * mebibyte},
 		"pids":      {now.PIDs, 3, 10},
 		"/tmp":      {now.TemporaryBytes, 4 * mebibyte, 5 * mebibyte},
-		"workspace": {now.WorkspaceBytes, 7 * mebibyte, 10 * mebibyte},
-		"inodes":    {now.Inodes, 20, 50},
+		"workspace": {now.WorkspaceBytes, 8 * mebibyte, 10 * mebibyte},
+		"inodes":    {now.Inodes, 42, 45},
 		"CPU ms":    {(now.CPUTime - before.CPUTime).Milliseconds(), 300, 2*now.At.Sub(before.At).Milliseconds() + 1000},
 	} {
 		if figure.got < figure.least || figure.got > figure.most {
