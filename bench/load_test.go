@@ -62,9 +62,10 @@ func BenchmarkSustained(b *testing.B) {
 }
 
 // BenchmarkDensity measures what 200 idle sandboxes cost, with their server and node,
-// and times a command in one of 20, then of 200, and then of 20 again.
+// and times a command in one of 20 and in one of 200. Those take turns, because a
+// machine's speed drifts by more than the target allows.
 func BenchmarkDensity(b *testing.B) {
-	const few, many, quiet = 20, 200, 30 * time.Second
+	const few, many, rounds, quiet = 20, 200, 6, 30 * time.Second
 	install := product.Install(b)
 	// By default a node promises less, since each of these may grow to its limits.
 	server := install.Serve(b, "{pool: {size: 0}, capacity: {memory_overcommit: 1000, task_overcommit: 100, disk_overcommit: 100}}")
@@ -85,8 +86,13 @@ func BenchmarkDensity(b *testing.B) {
 		}
 		return milliseconds
 	}
-	grow(few)
-	among20 := latency()
+	shrink := func() {
+		for _, box := range boxes[few:] {
+			server.Expect(b, http.StatusNoContent, "DELETE "+box, nil)
+		}
+		boxes = boxes[:few]
+		product.Eventually(func() bool { return install.Machines() == few })
+	}
 	grow(many)
 	time.Sleep(quiet)
 	pids := slices.Concat(install.Processes("glovebox-runsc"), install.Processes("glovebox-node"), []int{server.Pid()})
@@ -94,12 +100,13 @@ func BenchmarkDensity(b *testing.B) {
 	time.Sleep(quiet)
 	busy := 100 * float64(measure.RunningTime(pids)-before) / float64(time.Since(began))
 	memory := measure.TotalPSS(b, pids) / many
-	among200 := latency()
-	for _, box := range boxes[few:] {
-		server.Expect(b, http.StatusNoContent, "DELETE "+box, nil)
+	var among20, among200 []float64
+	for range rounds {
+		grow(many)
+		among200 = append(among200, latency()...)
+		shrink()
+		among20 = append(among20, latency()...)
 	}
-	product.Eventually(func() bool { return install.Machines() == few })
-	among20 = append(among20, latency()...)
 
 	fmt.Printf("\nA command takes %.1f ms (p99 %.1f) with %d live, and %.1f ms (p99 %.1f) with %d\n",
 		measure.Median(among20), measure.Percentile(among20, 99), few, measure.Median(among200), measure.Percentile(among200, 99), many)
