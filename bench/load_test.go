@@ -92,6 +92,8 @@ func BenchmarkDensity(b *testing.B) {
 		}
 		boxes = boxes[:few]
 		product.Eventually(func() bool { return install.Machines() == few })
+		// The kernel frees their namespaces and cgroups later, which would slow the 20 and flatter the ratio.
+		time.Sleep(quiet / 2)
 	}
 	grow(many)
 	time.Sleep(quiet)
