@@ -361,3 +361,24 @@ func TestAnInterruptedChangeOfQuotaIsMadeGood(t *testing.T) {
 		f.must(v.Unmount())
 	}
 }
+
+func TestReopeningHandsOverWhatAKillLeftHalfMade(t *testing.T) {
+	onEachBackend(t, func(f fixture) {
+		v, outside := f.mount(small), filepath.Join(f.TempDir(), "outside")
+		in := func(name string) string { return filepath.Join(v.workspacePath(), name) }
+		f.must(errors.Join(
+			os.WriteFile(outside, nil, 0o644), os.Symlink(outside, in("link")), os.Mkdir(in("folder"), 0o755),
+			os.WriteFile(in("folder/empty"), nil, 0o644), unix.Mkfifo(in("fifo"), 0o644), os.WriteFile(in("full"), []byte("x"), 0o644),
+			os.WriteFile(in("linked"), nil, 0o644), os.Link(in("linked"), in("twin")), v.Unmount()))
+
+		v = f.mount(small)
+		for path, want := range map[string]uint32{
+			in("link"): 1000, in("folder"): 1000, in("folder/empty"): 1000, in("fifo"): 1000, in("full"): 0, in("linked"): 0, outside: 0,
+		} {
+			var stat unix.Stat_t
+			if f.must(unix.Lstat(path, &stat)); stat.Uid != want || stat.Gid != want {
+				f.Errorf("%s belongs to %d:%d, want %d", filepath.Base(path), stat.Uid, stat.Gid, want)
+			}
+		}
+	})
+}

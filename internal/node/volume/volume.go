@@ -103,6 +103,9 @@ func (v *Volume) open(ctx context.Context, parent string, owner int, mount func(
 	if err := v.backing.limit(ctx, v); err != nil {
 		return fmt.Errorf("setting the quota: %w", err)
 	}
+	if v.reused {
+		return v.HandOverHalfMade(ctx)
+	}
 	return nil
 }
 
