@@ -62,7 +62,8 @@ func runDemo(t *testing.T, script string, variables ...string) {
 
 func TestInstallFromAClone(t *testing.T) {
 	top := openDirectory(t)
-	shell(t, top, `git -c safe.directory='*' clone -q "file://$1" source; make -C source install PREFIX="$PWD/prefix"; mv source/examples/demo .; rm -rf source`)
+	// A machine's own Go settings may turn the version's stamp off.
+	shell(t, top, `git -c safe.directory='*' clone -q "file://$1" source; GOFLAGS="$(go env GOFLAGS) -buildvcs=true" make -C source install PREFIX="$PWD/prefix"; mv source/examples/demo .; rm -rf source`)
 	runDemo(t, top+"/demo/run.sh", "GLOVEBOX="+top+"/prefix/bin/glovebox")
 	wantAll(t, shell(t, top, "prefix/bin/glovebox version"), shell(t, top, `git -c safe.directory='*' -C "$1" describe --tags --exact-match 2>/dev/null | tr -d 'v\n' || git -c safe.directory='*' -C "$1" rev-parse HEAD | head -c 12`))
 }
