@@ -144,6 +144,23 @@ func (s *Service) strikeEach(tb testing.TB, t *tally, random *rand.Rand, stepsAp
 	}
 }
 
+// strikeUntilNoticed repeats, a few times at most, a fault that fell between requests.
+func (t *tally) strikeUntilNoticed(tb testing.TB, v victim) {
+	for range 8 {
+		enough := t.steps.Load() + 2*workerCount
+		if t.await(tb, func() bool { return t.steps.Load() >= enough }); t.noticed(v.role) {
+			return
+		}
+		t.strike(v)
+	}
+}
+
+func (t *tally) noticed(role string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.cut[role]+t.refused[role] > 0
+}
+
 // await waits for a condition, for as long as the workers make progress.
 func (t *tally) await(tb testing.TB, condition func() bool) {
 	for !condition() && !tb.Failed() {

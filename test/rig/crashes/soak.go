@@ -92,6 +92,9 @@ func (soak Soak) Run(t *testing.T) {
 		for range soak.Faults {
 			s.strikeEach(t, counts, random, max(soak.Sandboxes/(soak.Faults*int64(len(s.victims))), workerCount))
 		}
+		for _, v := range s.victims {
+			counts.strikeUntilNoticed(t, v)
+		}
 		// A kill hides its program's leaks, so the last of the work has none.
 		calm := max(soak.Sandboxes, counts.sandboxes.Load()+soak.Sandboxes/3)
 		counts.await(t, func() bool {
@@ -105,7 +108,7 @@ func (soak Soak) Run(t *testing.T) {
 	}
 	t.Logf("%d commands, %d sandboxes and %d artifacts, through faults of %v, which cut %v requests and refused %v", counts.commands.Load(), counts.sandboxes.Load(), artifacts, counts.kills, counts.cut, counts.refused)
 	for _, v := range s.victims {
-		if counts.cut[v.role]+counts.refused[v.role] == 0 {
+		if !counts.noticed(v.role) {
 			t.Errorf("no request noticed a fault of the %s, so the test shows nothing of that", v.role)
 		}
 	}
